@@ -1,0 +1,79 @@
+// Package template fills the {name} holes in keys, URLs and SQL arguments, and
+// matches keys against the pattern whose groups supply those names.
+package template
+
+import (
+	"errors"
+	"strings"
+)
+
+// A Part is literal text or, if Name is set, a hole.
+type Part struct{ Text, Name string }
+
+// A Template is text with holes.
+type Template []Part
+
+// Parse reads text in which {name} is a hole, and {{ and }} are braces.
+func Parse(text string) (Template, error) {
+	var (
+		t       Template
+		literal strings.Builder
+	)
+	endLiteral := func() {
+		if literal.Len() > 0 {
+			t = append(t, Part{Text: literal.String()})
+			literal.Reset()
+		}
+	}
+	for rest := text; rest != ""; {
+		switch {
+		case strings.HasPrefix(rest, "{{"), strings.HasPrefix(rest, "}}"):
+			literal.WriteByte(rest[0])
+			rest = rest[2:]
+		case rest[0] == '}':
+			return nil, errors.New("a } closes nothing; write }} for a brace")
+		case rest[0] == '{':
+			name, after, closed := strings.Cut(rest[1:], "}")
+			if name = strings.TrimSpace(name); !closed || name == "" || strings.Contains(name, "{") {
+				return nil, errors.New("a { opens no name; write {name}, or {{ for a brace")
+			}
+			endLiteral()
+			t, rest = append(t, Part{Name: name}), after
+		default:
+			literal.WriteByte(rest[0])
+			rest = rest[1:]
+		}
+	}
+	endLiteral()
+	return t, nil
+}
+
+// Names lists the holes in order.
+func (t Template) Names() []string {
+	var names []string
+	for _, part := range t {
+		if part.Name != "" {
+			names = append(names, part.Name)
+		}
+	}
+	return names
+}
+
+// A Lookup gives the text for a hole.
+type Lookup func(name string) (string, error)
+
+// Fill returns the text with its holes filled.
+func (t Template) Fill(lookup Lookup) (string, error) {
+	var filled strings.Builder
+	for _, part := range t {
+		value := part.Text
+		if part.Name != "" {
+			var err error
+			if value, err = lookup(part.Name); err != nil {
+				return "", err
+			}
+		}
+		filled.WriteString(value)
+	}
+	return filled.String(), nil
+}
