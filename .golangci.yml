@@ -1,0 +1,160 @@
+version: "2"
+
+run:
+  # Also lint what only `make check-release` compiles.
+  build-tags: [release]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - gocritic
+    - misspell
+    - modernize
+    - nilnesserr
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+    - zerologlint
+
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    # The import order, from the bottom up. A rule's packages may import only those of
+    # the rules before it, and so not each other. Tests and cmd/settle may import anything.
+    depguard:
+      rules:
+        leaves:
+          files: ["${config-path}/internal/{text,wake,flight,embedded,database,dashboard}/*.go", "!$test"]
+          <<: &order
+            list-mode: lax
+            deny:
+              - pkg: github.com/settle/settle/
+                desc: imports run down the order in .golangci.yml
+        event:
+          files: ["${config-path}/event/*.go", "!$test"]
+          <<: *order
+          allow:
+            - &text github.com/settle/settle/internal/text$
+            - &wake github.com/settle/settle/internal/wake$
+            - &flight github.com/settle/settle/internal/flight$
+            - &embedded github.com/settle/settle/internal/embedded$
+            - &database github.com/settle/settle/internal/database$
+            - &dashboard github.com/settle/settle/internal/dashboard$
+        wire:
+          files: ["${config-path}/{internal/wire,internal/template}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &event github.com/settle/settle/event$,
+            *text, *wake, *flight, *embedded, *database, *dashboard]
+        lease:
+          files: ["${config-path}/internal/lease/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &wire github.com/settle/settle/internal/wire$,
+            &template github.com/settle/settle/internal/template$,
+            *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+        store:
+          files: ["${config-path}/{internal/store,lockmgr}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &lease github.com/settle/settle/internal/lease$,
+            *wire, *template, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+        client:
+          files: ["${config-path}/{client,handlers}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &store github.com/settle/settle/internal/store$,
+            &lockmgr github.com/settle/settle/lockmgr$,
+            *lease, *wire, *template, *event, *text, *wake, *flight, *embedded, *database,
+            *dashboard]
+        admin:
+          files: ["${config-path}/{internal/admin,client/cache,client/outbox}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &client github.com/settle/settle/client$,
+            &handlers github.com/settle/settle/handlers$,
+            *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake, *flight, *embedded,
+            *database, *dashboard]
+        worker:
+          files: ["${config-path}/{worker,worker/routes}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &admin github.com/settle/settle/internal/admin$,
+            &cache github.com/settle/settle/client/cache$,
+            &outbox github.com/settle/settle/client/outbox$,
+            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake,
+            *flight, *embedded, *database, *dashboard]
+        workertest:
+          files: ["${config-path}/worker/workertest/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &worker github.com/settle/settle/worker$,
+            &routes github.com/settle/settle/worker/routes$,
+            *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template,
+            *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+        server:
+          files: ["${config-path}/{config,server,internal/outbox}/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &workertest github.com/settle/settle/worker/workertest$,
+            *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease,
+            *wire, *template, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+        telemetry:
+          files: ["${config-path}/internal/telemetry/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &config github.com/settle/settle/config$,
+            &server github.com/settle/settle/server$,
+            &relay github.com/settle/settle/internal/outbox$,
+            *workertest, *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store,
+            *lockmgr, *lease, *wire, *template, *event, *text, *wake, *flight, *embedded, *database,
+            *dashboard]
+        daemon:
+          files: ["${config-path}/internal/daemon/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &telemetry github.com/settle/settle/internal/telemetry$,
+            *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache, *outbox,
+            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake,
+            *flight, *embedded, *database, *dashboard]
+        demo:
+          files: ["${config-path}/internal/demo/*.go", "!$test"]
+          <<: *order
+          allow: [
+            &daemon github.com/settle/settle/internal/daemon$,
+            *telemetry, *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache,
+            *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text,
+            *wake, *flight, *embedded, *database, *dashboard]
+
+  exclusions:
+    presets: [std-error-handling, common-false-positives]
+    rules:
+      # The doc comments of public packages are the manual. Internal ones comment where it helps.
+      - path: ^(internal|cmd|test|bench|examples)/
+        linters: [revive]
+        text: "^exported: .*should have comment"
+      - path: _test\.go$
+        linters: [revive]
+        text: ^(unused-parameter|context-as-argument)
+      - path: _test\.go$
+        linters: [bodyclose]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/settle/settle]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,53 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+
+# The packages whose behaviour depends on the Redis server.
+REDIS_PACKAGES = ./internal/store/... ./worker/... ./client/... ./lockmgr/... ./test/topology/...
+
+# Some tests build and run the daemon, which go test's cache cannot see. `make lint` vets.
+GO_TEST = SETTLE_TEST_REQUIRE=1 go test -race -count=1 -vet=off
+
+.PHONY: help build test test-redis8 test-valkey lint soak mutants bench api dist check-deployments check-release servers
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build ./settle
+	go build ./cmd/settle
+
+test: servers ## Run every test, with a two-minute fault run
+	SETTLE_FAULT_DURATION=2m $(GO_TEST) -timeout 15m ./...
+
+test-redis8: ## Run the Redis tests on Redis 8
+	server=$${SETTLE_TEST_REDIS_SERVER:-$$(scripts/tool redis-server)} && \
+	SETTLE_TEST_REDIS_SERVER=$$server $(GO_TEST) $(REDIS_PACKAGES)
+
+test-valkey: ## Run the Redis tests on Valkey
+	server=$$(scripts/tool valkey-server) && \
+	SETTLE_TEST_REDIS_SERVER=$$server $(GO_TEST) $(REDIS_PACKAGES)
+
+# -race makes these share compiled packages with `make test`.
+lint: export GOFLAGS := $(shell go env GOFLAGS) -race
+lint: ## Run golangci-lint and go vet on both modules
+	lint=$$(scripts/tool golangci-lint) && $$lint run ./... && cd bench && $$lint run ./...
+	go vet ./...
+	go vet -C bench ./...
+
+soak: servers ## Inject faults for 30 minutes
+	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_DURATION=30m go test -count=1 -timeout 45m -v ./test/fault
+
+api: ## Rewrite api.txt, the listing of the public Go API
+	go test -count=1 ./test/release -run TestPublicAPIMatchesItsListing -update
+
+dist: ## Build release archives and their checksums in dist/
+	scripts/dist $(VERSION) $(DIST) $(PLATFORMS)
+
+check-deployments: ## Check each file in deployments/ with its own tool
+	scripts/check-deployments
+
+check-release: servers ## Install and use the last commit outside the checkout
+	SETTLE_TEST_REQUIRE=1 go test -count=1 -timeout 30m -tags release -v ./test/release
+
+servers:
+	@scripts/install-servers
