@@ -1,0 +1,126 @@
+package testenv
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+)
+
+// A Browser is one tab of a headless Chromium that one test owns. Its methods
+// fail the test if they cannot finish within [Patience].
+type Browser struct {
+	tb  testing.TB
+	tab context.Context
+
+	mu     sync.Mutex
+	errors []string
+}
+
+// StartBrowser starts Chromium with an empty profile. It can reach only loopback.
+func StartBrowser(tb testing.TB) *Browser {
+	tb.Helper()
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(Program(tb, "chromium", "chromium-browser", "google-chrome")),
+		chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // Chromium refuses to sandbox root
+	)
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	tab, closeTab := chromedp.NewContext(allocator)
+	var console sync.WaitGroup
+	tb.Cleanup(func() {
+		closeTab()
+		stop()
+		console.Wait()
+	})
+	require.NoError(tb, chromedp.Do(tab), "starting Chromium")
+
+	b := &Browser{tb: tb, tab: tab}
+	messages := chromedp.Console(tab)
+	console.Go(func() {
+		for message, err := range messages {
+			if err == nil && (message.Type == chromedp.ConsoleError || message.Type == chromedp.ConsoleException) {
+				b.mu.Lock()
+				b.errors = append(b.errors, message.Text)
+				b.mu.Unlock()
+			}
+		}
+	})
+	return b
+}
+
+// InBrowser runs any chromedp action in b's tab, and returns its result.
+func InBrowser[T any](b *Browser, action chromedp.Action[T]) T {
+	b.tb.Helper()
+	ctx, cancel := context.WithTimeout(b.tab, Patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	require.NoError(b.tb, err)
+	return result
+}
+
+// Eval returns the value of a JavaScript expression, awaited if it is a promise.
+func Eval[T any](b *Browser, expression string) T {
+	b.tb.Helper()
+	return InBrowser(b, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+}
+
+// Open loads url.
+func (b *Browser) Open(url string) {
+	b.tb.Helper()
+	InBrowser(b, chromedp.Navigate(url))
+}
+
+// Click clicks the first element that matches a CSS selector, once it is visible.
+func (b *Browser) Click(selector string) {
+	b.tb.Helper()
+	InBrowser(b, chromedp.Click(chromedp.CSS(selector)))
+}
+
+// Texts returns the text of each element that matches a CSS selector now.
+func (b *Browser) Texts(selector string) []string {
+	b.tb.Helper()
+	return Eval[[]string](b, fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent)", selector))
+}
+
+// Until waits for a JavaScript expression to be truthy.
+func (b *Browser) Until(expression string) {
+	b.tb.Helper()
+	Until(b.tb, "the page has "+expression, func() bool { return Eval[bool](b, "Boolean("+expression+")") })
+}
+
+// Emulate sets the size of the window in CSS pixels, and the preferred colour
+// scheme: "light" or "dark".
+func (b *Browser) Emulate(width, height int64, scheme string) {
+	b.tb.Helper()
+	InBrowser(b, chromedp.EmulateViewport(width, height))
+	_, err := chromedp.Call(b.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	require.NoError(b.tb, err)
+}
+
+// Screenshot saves the whole page as a PNG file.
+func (b *Browser) Screenshot(path string) {
+	b.tb.Helper()
+	const lossless = 100
+	require.NoError(b.tb, os.WriteFile(path, InBrowser(b, chromedp.FullScreenshot(lossless)), 0o600))
+}
+
+// Errors returns what the console has shown as errors so far: uncaught
+// exceptions, failed loads and breaches of a Content Security Policy.
+func (b *Browser) Errors() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.errors)
+}
