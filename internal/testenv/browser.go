@@ -27,7 +27,8 @@ type Browser struct {
 func StartBrowser(tb testing.TB) *Browser {
 	tb.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(Program(tb, "chromium", "chromium-browser", "google-chrome")),
+		chromedp.ExecPath(Program(tb, "chromium", "chromium-browser", "google-chrome",
+			"/Applications/Google Chrome.app/Contents/MacOS/Google Chrome")),
 		chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true),
 		chromedp.Flag("disable-component-update", true),
