@@ -1,0 +1,5 @@
+# Replace this with your own aggregates.
+aggregates:
+  report:
+    http:
+      url: http://app/reports/{key}

@@ -1,0 +1,61 @@
+# docs/operations.md says what to do about each alert.
+#
+# The gauges describe the whole fleet and every replica reports them alike, so they
+# take the maximum. The counters are per process, so they take the sum.
+groups:
+  - name: settle
+    rules:
+      - alert: SettleDown
+        expr: absent(up{job="settle"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Settle replica answers a scrape.
+
+      # A replica that cannot read Redis leaves the fleet's gauges out, which silences the alerts below.
+      - alert: SettleRedisUnreachable
+        expr: up{job="settle"} == 1 unless on (job, instance) settle_pending_keys
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the fleet's state from Redis."
+
+      - alert: SettleValuesStale
+        expr: max by (job, aggregate) (settle_oldest_wait_seconds) > 300
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A change to {{ $labels.aggregate }} has waited {{ $value | humanizeDuration }} for its rebuild."
+
+      - alert: SettleBacklog
+        expr: max by (job, aggregate) (settle_backlog_events) > 10000
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanize }} events of {{ $labels.aggregate }} are unread."
+
+      - alert: SettleKeysFailing
+        expr: max by (job, aggregate) (settle_failing_keys) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.aggregate }} fail to rebuild: {{ $value }}."
+
+      - alert: SettleSaturated
+        expr: max by (job, aggregate) (settle_runnable_keys) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Keys of {{ $labels.aggregate }} wait for a free slot: {{ $value }}."
+
+      - alert: SettleEventsRejected
+        expr: sum by (job, aggregate) (increase(settle_events_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Events of {{ $labels.aggregate }} were rejected, and caused no rebuild."
+
+      - alert: SettleLeasesLost
+        expr: sum by (job, instance) (increase(settle_leases_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lost leases, so rebuilds were thrown away."

@@ -1,0 +1,114 @@
+# promtool test rules alerts_test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: one replica down is no outage, but both are
+    interval: 1m
+    input_series:
+      - {series: 'up{job="settle",instance="a"}', values: 0x20}
+      - {series: 'up{job="settle",instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {alertname: SettleDown, eval_time: 11m}
+      - alertname: SettleDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_annotations: {summary: No Settle replica answers a scrape.}
+            exp_labels: {severity: critical}
+
+  - name: only the replica that is up and has no gauges is cut off from Redis
+    interval: 1m
+    input_series:
+      - {series: 'up{job="settle",instance="a"}', values: 1x10}
+      - {series: 'up{job="settle",instance="b"}', values: 1x10}
+      - {series: 'up{job="settle",instance="c"}', values: 0x10}
+      - {series: 'settle_pending_keys{job="settle",instance="a",aggregate="board"}', values: 0x10}
+      - {series: 'settle_pending_keys{job="settle",instance="b",aggregate="board"}', values: 0x4 stale}
+    alert_rule_test:
+      - {alertname: SettleRedisUnreachable, eval_time: 6m}
+      - alertname: SettleRedisUnreachable
+        eval_time: 7m
+        exp_alerts:
+          - exp_annotations: {summary: b cannot read the fleet's state from Redis.}
+            exp_labels: {severity: critical, job: settle, instance: b}
+
+  - name: a wait that grows alerts once for the fleet, and waits do not add up over replicas
+    interval: 1m
+    input_series:
+      - {series: 'settle_oldest_wait_seconds{job="settle",instance="a",aggregate="board"}', values: 0+60x10}
+      - {series: 'settle_oldest_wait_seconds{job="settle",instance="b",aggregate="board"}', values: 0+60x10}
+      - {series: 'settle_oldest_wait_seconds{job="settle",instance="a",aggregate="report"}', values: 200x10}
+      - {series: 'settle_oldest_wait_seconds{job="settle",instance="b",aggregate="report"}', values: 200x10}
+    alert_rule_test:
+      - {alertname: SettleValuesStale, eval_time: 7m}
+      - alertname: SettleValuesStale
+        eval_time: 8m
+        exp_alerts:
+          - exp_annotations: {summary: A change to board has waited 8m 0s for its rebuild.}
+            exp_labels: {severity: critical, job: settle, aggregate: board}
+
+  - name: a backlog that stays alerts, and a burst that drains does not
+    interval: 1m
+    input_series:
+      - {series: 'settle_backlog_events{job="settle",instance="a",aggregate="board"}', values: 20000x10}
+      - {series: 'settle_backlog_events{job="settle",instance="b",aggregate="board"}', values: 20000x10}
+      - {series: 'settle_backlog_events{job="settle",instance="a",aggregate="report"}', values: 0 0 0 900000 500000 50000 0x4}
+    alert_rule_test:
+      - alertname: SettleBacklog
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: 20k events of board are unread.}
+            exp_labels: {severity: critical, job: settle, aggregate: board}
+
+  - name: failures that last alert, and those that heal do not
+    interval: 1m
+    input_series:
+      - {series: 'settle_failing_keys{job="settle",instance="a",aggregate="board"}', values: 3x12}
+      - {series: 'settle_failing_keys{job="settle",instance="b",aggregate="board"}', values: 3x12}
+      - {series: 'settle_failing_keys{job="settle",instance="a",aggregate="report"}', values: 5x4 0 5x6}
+    alert_rule_test:
+      - alertname: SettleKeysFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_annotations: {summary: "Keys of board fail to rebuild: 3."}
+            exp_labels: {severity: warning, job: settle, aggregate: board}
+
+  - name: a queue for slots alerts after a quarter of an hour
+    interval: 1m
+    input_series:
+      - {series: 'settle_runnable_keys{job="settle",instance="a",aggregate="board"}', values: 40x20}
+      - {series: 'settle_runnable_keys{job="settle",instance="b",aggregate="board"}', values: 40x20}
+    alert_rule_test:
+      - {alertname: SettleSaturated, eval_time: 14m}
+      - alertname: SettleSaturated
+        eval_time: 15m
+        exp_alerts:
+          - exp_annotations: {summary: "Keys of board wait for a free slot: 40."}
+            exp_labels: {severity: warning, job: settle, aggregate: board}
+
+  - name: one rejected event alerts for a while, and a restart's reset does not
+    interval: 1m
+    input_series:
+      - {series: 'settle_events_rejected_total{job="settle",instance="a",aggregate="board"}', values: 0x4 1x30}
+      - {series: 'settle_events_rejected_total{job="settle",instance="a",aggregate="report"}', values: 7x2 0x30}
+    alert_rule_test:
+      - alertname: SettleEventsRejected
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: "Events of board were rejected, and caused no rebuild."}
+            exp_labels: {severity: warning, job: settle, aggregate: board}
+      - {alertname: SettleEventsRejected, eval_time: 21m}
+
+  - name: lost leases name the replica
+    interval: 1m
+    input_series:
+      - {series: 'settle_leases_lost_total{job="settle",instance="a",aggregate="board"}', values: 0x4 2x5}
+      - {series: 'settle_leases_lost_total{job="settle",instance="a",aggregate="report"}', values: 0x4 1x5}
+      - {series: 'settle_leases_lost_total{job="settle",instance="b",aggregate="board"}', values: 4x10}
+    alert_rule_test:
+      - {alertname: SettleLeasesLost, eval_time: 4m}
+      - alertname: SettleLeasesLost
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: "a lost leases, so rebuilds were thrown away."}
+            exp_labels: {severity: warning, job: settle, instance: a}
