@@ -1,0 +1,98 @@
+package database_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/testenv"
+)
+
+func TestURLNamesItsDialect(t *testing.T) {
+	for url, want := range map[string]database.Dialect{
+		"postgres://u:p@db/app":                     database.Postgres,
+		" PostgreSQL://u@a:5432,b:5432/app\r\n":     database.Postgres,
+		"postgres:///app?host=/run/postgresql":      database.Postgres,
+		"postgres://db/app?user=me@example.com":     database.Postgres,
+		"mysql://u:p%40ss@db/app?charset=utf8mb4":   database.MySQL,
+		"mariadb://u@/app?socket=/run/mariadb.sock": database.MySQL,
+		"sqlite:app.db":                             database.SQLite,
+		"sqlite:///var/lib/app.db":                  database.SQLite,
+	} {
+		db, err := database.Open(url, 0)
+		require.NoError(t, err, url)
+		require.Equal(t, want, db.Dialect, url)
+		require.Equal(t, database.DefaultMaxConnections, db.Stats().MaxOpenConnections)
+		require.NoError(t, db.Close())
+	}
+}
+
+func TestBadURLIsRefusedWithoutItsPassword(t *testing.T) {
+	for url, want := range map[string]string{
+		"":                                        "must begin with",
+		"sqlite:":                                 "names no file",
+		"u:hunter2@tcp(db)/app":                   "must begin with",
+		"host=db password=hunter2":                "must begin with",
+		"postgres:u:hunter2@db/app":               "malformed",
+		"postgres://u:hunter2%zz@db/app":          "percent-encode",
+		"postgres://u:12/hunter2@db/app":          "percent-encode",
+		"postgres://u:12?hunter2@db/app":          "percent-encode",
+		"postgres://u:12#hunter2@db/app":          "percent-encode",
+		"mysql://u:a@b/hunter2@db/app":            "percent-encode",
+		"mysql://u:hunter2@tcp(db:3306)/app":      "host:port",
+		"mysql://u:hunter2@db/app?tls=maybe":      "maybe",
+		"mysql://u:hunter2@db/app?ssl-mode=REQUI": "tls=true",
+	} {
+		_, err := database.Open(url, 1)
+		require.ErrorContains(t, err, want, url)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestFailedConnectionHidesThePassword(t *testing.T) {
+	addr := testenv.FreeAddr(t)
+	for _, url := range []string{
+		"postgres://u:hunter2@" + addr + "/app",
+		"postgres://u:a@hunter2@" + addr + "/app",
+		"postgres://u:hunter2@" + addr + "/app?sslmode=maybe",
+		"postgres://" + addr + "/app?password=hunter2&sslmode=maybe",
+		"mysql://u:hunter2@" + addr + "/app",
+		"mysql://u:a%2F%40hunter2@" + addr + "/app",
+	} {
+		db, err := database.Open(url, 1)
+		require.NoError(t, err)
+		err = db.PingContext(t.Context())
+		require.Error(t, err)
+		require.NotContains(t, err.Error(), "hunter2")
+		require.NoError(t, db.Close())
+	}
+}
+
+func TestSQLitePathIsTakenAsWritten(t *testing.T) {
+	for _, scheme := range []string{"sqlite:", "sqlite://", "sqlite:///"} {
+		path := filepath.Join(t.TempDir(), "100% #1 é.db")
+		db, err := database.Open(scheme+path, 1)
+		require.NoError(t, err)
+		_, err = db.ExecContext(t.Context(), "create table t (n int)")
+		require.NoError(t, err)
+		require.NoError(t, db.Close())
+		require.FileExists(t, path)
+	}
+}
+
+func TestPoolHealsAfterTheServerCrashes(t *testing.T) {
+	for _, start := range []func(testing.TB) *testenv.DatabaseServer{testenv.StartPostgres, testenv.StartMariaDB} {
+		server := start(t)
+		db := server.NewDatabase(t)
+		db.MustExec("create table t (n int)")
+		db.MustExec("insert into t values (7)")
+
+		server.Kill()
+		require.Error(t, db.PingContext(t.Context()))
+		server.Start()
+		require.Equal(t, 7, db.Int("select n from t"), strings.Split(db.URL, ":")[0])
+	}
+}

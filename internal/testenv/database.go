@@ -1,0 +1,103 @@
+package testenv
+
+import (
+	"crypto/rand"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/internal/database"
+	_ "github.com/settle/settle/internal/database/drivers" // for database.Open
+)
+
+// A Database is a new, empty database that one test owns.
+type Database struct {
+	*database.DB
+	URL string // as settle.yaml takes it
+	tb  testing.TB
+}
+
+// Postgres returns a database on a server that the whole test binary shares.
+func Postgres(tb testing.TB) *Database {
+	tb.Helper()
+	return sharedServer(tb, database.Postgres).NewDatabase(tb)
+}
+
+// MariaDB returns a database on a server that the whole test binary shares.
+func MariaDB(tb testing.TB) *Database {
+	tb.Helper()
+	return sharedServer(tb, database.MySQL).NewDatabase(tb)
+}
+
+// SQLite returns a database in a temporary file.
+func SQLite(tb testing.TB) *Database {
+	tb.Helper()
+	return openDatabase(tb, "sqlite:"+filepath.Join(tb.TempDir(), "test.db")+"?_journal_mode=WAL&_synchronous=OFF")
+}
+
+// OnEachDatabase runs test on PostgreSQL, MariaDB and SQLite.
+func OnEachDatabase(t *testing.T, test func(t *testing.T, db *Database)) {
+	t.Helper()
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
+	t.Run("mariadb", func(t *testing.T) { test(t, MariaDB(t)) })
+	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+}
+
+// NewDatabase creates a database on the server.
+func (s *DatabaseServer) NewDatabase(tb testing.TB) *Database {
+	tb.Helper()
+	admin, err := database.Open(s.url(s.adminDatabase), 1)
+	require.NoError(tb, err)
+	defer admin.Close()
+	name := "test_" + strings.ToLower(rand.Text()[:10])
+	_, err = admin.ExecContext(tb.Context(), "create database "+name)
+	require.NoError(tb, err)
+	return openDatabase(tb, s.url(name))
+}
+
+func openDatabase(tb testing.TB, url string) *Database {
+	tb.Helper()
+	db, err := database.Open(url, 16)
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = db.Close() })
+	return &Database{DB: db, URL: url, tb: tb}
+}
+
+// MustExec runs a statement. Without args, on PostgreSQL and SQLite, it may be a script.
+func (db *Database) MustExec(statement string, args ...any) {
+	db.tb.Helper()
+	_, err := db.ExecContext(db.tb.Context(), statement, args...)
+	require.NoError(db.tb, err, statement)
+}
+
+// Int returns the one number that a query selects.
+func (db *Database) Int(query string, args ...any) (n int) {
+	db.tb.Helper()
+	require.NoError(db.tb, db.QueryRowContext(db.tb.Context(), query, args...).Scan(&n), query)
+	return n
+}
+
+var shared = struct {
+	sync.Mutex
+	servers map[database.Dialect]*DatabaseServer
+}{servers: map[database.Dialect]*DatabaseServer{}}
+
+// sharedServer starts a server on first use. It ends when this process does.
+func sharedServer(tb testing.TB, dialect database.Dialect) *DatabaseServer {
+	tb.Helper()
+	shared.Lock()
+	defer shared.Unlock()
+	if shared.servers[dialect] == nil {
+		create := newPostgres
+		if dialect == database.MySQL {
+			create = newMariaDB
+		}
+		server := create(tb)
+		server.Start()
+		shared.servers[dialect] = server
+	}
+	return shared.servers[dialect]
+}

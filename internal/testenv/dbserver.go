@@ -1,0 +1,169 @@
+package testenv
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/internal/database"
+)
+
+// keeper runs a server until its own standard input ends, which happens however
+// the test binary exits. Then it removes the files, unless it was sent a line.
+const keeper = `dir=$1 signal=$2; shift 2
+"$@" >"$dir/log" 2>&1 & server=$!
+read -r keep
+kill -s "$signal" "$server"; wait "$server"
+[ -n "$keep" ] || rm -rf "$dir"`
+
+// A DatabaseServer is a real PostgreSQL or MariaDB server. Its own time zone is
+// not UTC, so that tests notice what depends on it.
+type DatabaseServer struct {
+	Addr          string
+	tb            testing.TB
+	dir           string
+	owner         *syscall.Credential
+	args          []string
+	crashSignal   string
+	adminDatabase string
+	url           func(name string) string
+	cmd           *exec.Cmd
+	lifeline      io.WriteCloser
+}
+
+// StartPostgres starts a server for a test that stops it. Others use [Postgres].
+func StartPostgres(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	return newPostgres(tb).startOwned()
+}
+
+// StartMariaDB starts a server for a test that stops it. Others use [MariaDB].
+func StartMariaDB(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	return newMariaDB(tb).startOwned()
+}
+
+// PostgresProgram returns the path of one of PostgreSQL's programs, which Debian
+// and Homebrew keep off the PATH.
+func PostgresProgram(tb testing.TB, name string) string {
+	tb.Helper()
+	var places []string
+	for _, pattern := range []string{"/usr/lib/postgresql/*", "/opt/homebrew/opt/postgresql*", "/usr/local/opt/postgresql*"} {
+		found, _ := filepath.Glob(filepath.Join(pattern, "bin", name))
+		places = append(places, found...)
+	}
+	slices.Reverse(places) // the newest first
+	return Program(tb, append([]string{name}, places...)...)
+}
+
+func newPostgres(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	initdb, postgres := PostgresProgram(tb, "initdb"), PostgresProgram(tb, "postgres")
+	s := newDatabaseServer(tb)
+	data := filepath.Join(s.dir, "data")
+	output, err := s.command(initdb, "-D", data, "-U", "settle", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync").CombinedOutput()
+	require.NoError(tb, err, "%s", output)
+
+	host, port, _ := net.SplitHostPort(s.Addr)
+	s.args = []string{
+		postgres, "-D", data, "-h", host, "-p", port, "-k", "",
+		"-c", "fsync=off", "-c", "full_page_writes=off", "-c", "max_connections=300", "-c", "timezone=<+0530>-5:30",
+	}
+	s.crashSignal, s.adminDatabase = "QUIT", "postgres"
+	s.url = func(name string) string { return "postgres://settle@" + s.Addr + "/" + name + "?sslmode=disable" }
+	return s
+}
+
+func newMariaDB(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	mariadbd := Program(tb, "mariadbd", "/usr/sbin/mariadbd")
+	s := newDatabaseServer(tb)
+	host, port, _ := net.SplitHostPort(s.Addr)
+	// Without grant tables it starts on an empty directory, which saves seconds.
+	s.args = []string{
+		mariadbd, "--no-defaults", "--skip-grant-tables", "--datadir=" + s.dir, "--tmpdir=" + s.dir, "--socket=socket",
+		"--bind-address=" + host, "--port=" + port, "--character-set-server=utf8mb4", "--default-time-zone=+05:30",
+		"--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=2", "--innodb-use-native-aio=0",
+	}
+	s.crashSignal = "KILL"
+	s.url = func(name string) string { return "mysql://root@" + s.Addr + "/" + name }
+	return s
+}
+
+func newDatabaseServer(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	s := &DatabaseServer{Addr: FreeAddr(tb), tb: tb}
+	var err error
+	s.dir, err = os.MkdirTemp("", "settle-db-") //nolint:usetesting // may outlive tb, and belong to another user
+	require.NoError(tb, err)
+	if os.Geteuid() == 0 { // neither server runs as root
+		nobody, err := user.Lookup("nobody")
+		require.NoError(tb, err)
+		uid, _ := strconv.Atoi(nobody.Uid)
+		gid, _ := strconv.Atoi(nobody.Gid)
+		require.NoError(tb, os.Chown(s.dir, uid, gid))
+		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	}
+	return s
+}
+
+func (s *DatabaseServer) command(name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(context.Background(), name, args...)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "LC_ALL=C")
+	// In a group of its own, the keeper outlives a Ctrl-C and cleans up.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner, Setpgid: true}
+	return cmd
+}
+
+func (s *DatabaseServer) startOwned() *DatabaseServer {
+	s.tb.Helper()
+	s.tb.Cleanup(func() {
+		s.Kill()
+		_ = os.RemoveAll(s.dir)
+	})
+	s.Start()
+	return s
+}
+
+// Start starts the server again after Kill, on the same address and files.
+func (s *DatabaseServer) Start() {
+	s.tb.Helper()
+	s.cmd = s.command("/bin/sh", append([]string{"-c", keeper, "keeper", s.dir, s.crashSignal}, s.args...)...)
+	var err error
+	s.lifeline, err = s.cmd.StdinPipe()
+	require.NoError(s.tb, err)
+	require.NoError(s.tb, s.cmd.Start())
+
+	db, err := database.Open(s.url(s.adminDatabase), 1)
+	require.NoError(s.tb, err)
+	defer db.Close()
+	defer func() {
+		if err != nil {
+			log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
+			s.tb.Logf("%v\n%s", err, log)
+		}
+	}()
+	Until(s.tb, "the database accepts connections", func() bool {
+		err = db.PingContext(s.tb.Context())
+		return err == nil
+	})
+}
+
+// Kill ends the server at once, as a crash would.
+func (s *DatabaseServer) Kill() {
+	if s.lifeline != nil {
+		_, _ = io.WriteString(s.lifeline, "keep\n")
+		_ = s.cmd.Wait()
+		s.lifeline = nil
+	}
+}
