@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"time"
 
@@ -32,6 +36,25 @@ func loadEnv(cmd *cobra.Command) (config.Env, zerolog.Logger, error) {
 	log := zerolog.New(out).Level(level).With().Timestamp().Logger()
 	redis.SetLogger(redisLogger{log})
 	return env, log, nil
+}
+
+// configFlag gives cmd the --config flag, which loadFile reads.
+func configFlag(cmd *cobra.Command) {
+	cmd.Flags().StringP("config", "c", "", "the `file` to read (default $SETTLE_CONFIG, or settle.yaml)")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+}
+
+func configPath(cmd *cobra.Command, env config.Env) string {
+	return cmp.Or(cmd.Flag("config").Value.String(), env.Config)
+}
+
+// loadFile reads settle.yaml.
+func loadFile(cmd *cobra.Command, env config.Env) (*config.File, error) {
+	file, err := config.Load(configPath(cmd, env), os.Environ())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; create it, or name another with --config or SETTLE_CONFIG", err)
+	}
+	return file, err
 }
 
 // redisLogger keeps go-redis at debug level. It reports every failed dial, while

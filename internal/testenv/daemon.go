@@ -69,7 +69,8 @@ func Command(tb testing.TB, redisURL string, args ...string) *exec.Cmd {
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "SETTLE_") || strings.HasPrefix(pair, "OTEL_")
 	})
-	cmd.Env = append(cmd.Env, "SETTLE_REDIS_URL="+redisURL, "SETTLE_HTTP_ADDR=127.0.0.1:0")
+	cmd.Env = append(cmd.Env, "SETTLE_REDIS_URL="+redisURL, "SETTLE_HTTP_ADDR=127.0.0.1:0",
+		"GORACE=halt_on_error=1 atexit_sleep_ms=0") // for a SETTLE_TEST_BINARY built with -race
 	return cmd
 }
 

@@ -1,0 +1,101 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/template"
+)
+
+// A keyspace says which keys an aggregate has.
+type keyspace struct {
+	pattern template.Pattern
+	noKey   bool
+	place   node // of on_change
+}
+
+var onlyEmptyKey, _ = template.ParsePattern(template.OnlyEmptyKey)
+
+func readAggregate(n node) Aggregate {
+	a := Aggregate{Name: n.name}
+	if err := event.CheckAggregate(a.Name); err != nil {
+		n.faultf("%v", err)
+	}
+	o := n.object()
+	defer o.close()
+
+	// Nothing is concluded from a pattern or a handler that has a fault, so that
+	// one mistake is reported once.
+	before := n.r.faultCount
+	sound := func() bool { return n.r.faultCount == before }
+
+	patternField := o.field("key_pattern")
+	a.KeyPattern = patternField.nonEmpty()
+	pattern, err := template.ParsePattern(a.KeyPattern)
+	if err != nil {
+		patternField.faultf("%s", strings.Replace(err.Error(), "error parsing regexp", "not a regular expression", 1))
+	}
+	var fillable []string
+	if sound() {
+		fillable = pattern.Names()
+	}
+	readHandler(o, &a, fillable)
+
+	keys := keyspace{pattern: pattern, noKey: a.NoKey && sound(), place: o.field("on_change")}
+	if keys.noKey {
+		keys.pattern = onlyEmptyKey
+		if a.KeyPattern != "" {
+			patternField.warnf("has no effect: the handler never uses the key, so the only key is the empty one")
+		}
+	}
+	needsPattern := (a.SQL != nil || a.HTTP != nil) && !a.NoKey && !patternField.given()
+	n.r.aggregates[a.Name] = keys
+
+	a.OnChange = readTargets(keys.place, fillable, keys.noKey)
+	a.Policy = readPolicy(o, keys)
+	public := o.field("public")
+	if a.Policy.Public = public.boolean(); a.Policy.Public && needsPattern {
+		public.faultf(`an aggregate that is public and has keys needs a key_pattern, or anyone could fill Redis with keys; add one such as '\d+'`)
+	}
+	return a
+}
+
+func readPolicy(o *object, keys keyspace) Policy {
+	p := Policy{
+		Debounce:     o.field("debounce").optionalDuration(),
+		MaxWait:      o.field("max_wait").optionalDuration(),
+		Leading:      o.field("leading").boolean(),
+		Cooldown:     o.field("cooldown").duration(),
+		Timeout:      positive(o.field("timeout"), node.duration),
+		TTL:          o.field("ttl").optionalDuration(),
+		Lazy:         o.field("lazy").boolean(),
+		Concurrency:  o.field("concurrency").count(),
+		MaxRequested: positive(o.field("max_requested"), node.count),
+		MaxSize:      parsed(o.field("max_size"), parseSize),
+	}
+	if refresh := o.field("refresh"); !strings.EqualFold(refresh.text(), "off") {
+		p.Refresh = refresh.duration()
+	}
+	p.Warm = list(o.field("warm"), func(n node) string {
+		key := n.text()
+		keys.check(n, key)
+		return key
+	})
+	return p
+}
+
+// check refuses a key that the aggregate does not have. It shows the key as it
+// is written, with no variable filled in.
+func (k keyspace) check(n node, key string) {
+	switch {
+	case event.CheckKey(key) != nil:
+		n.faultf("a key is at most %d bytes of UTF-8", event.MaxKeyLen)
+	case k.pattern.Check(key) == nil:
+	case k.noKey:
+		n.faultf("%.80q is not a key: the aggregate's handler never uses the key, so it has only the empty one", n.written())
+	case !n.given():
+		n.faultf("is missing, and the empty key does not fit the aggregate's key_pattern; give key, prefix or all: true")
+	default:
+		n.faultf("%.80q does not fit the aggregate's key_pattern", n.written())
+	}
+}

@@ -1,0 +1,109 @@
+// Package config reads the daemon's settings: the environment, with [ParseEnv],
+// and settle.yaml, with [Load]. Both give plain data, connect to nothing, and
+// report all their faults at once:
+//
+//	settle.yaml:12: aggregates.report.debounce: "300" has no unit; write 300ms
+//
+// A ${NAME} in the file is replaced after the YAML is parsed, so a variable's
+// value is always text: never YAML, never a {name} template, and never part of
+// an error.
+package config
+
+import (
+	"time"
+
+	"github.com/settle/settle/event"
+)
+
+// A File is a valid settle.yaml. Its lists keep the file's order.
+type File struct {
+	Databases  []Database
+	Aggregates []Aggregate
+	Routes     []Route
+	Outboxes   []Outbox
+
+	// Warnings are about what is valid but may be a mistake, such as a target
+	// whose aggregate is not in the file. They have the form of the faults.
+	Warnings []string
+}
+
+// A Database is an entry of "databases".
+type Database struct {
+	Name           string
+	URL            Secret
+	MaxConnections int // 0 for the default
+}
+
+// An Aggregate is an entry of "aggregates". Exactly one of SQL and HTTP is set.
+type Aggregate struct {
+	Name       string
+	SQL        *SQL
+	HTTP       *HTTP
+	KeyPattern string
+	OnChange   []event.Target
+	Policy     Policy
+
+	// NoKey is true if the handler never uses the key, so that the aggregate has
+	// only the empty one.
+	NoKey bool
+	// Revision is a hash of what the handler computes: its query, args and
+	// result, or its method and URL. In args and URLs a ${NAME} counts by its
+	// name, so that rotating a secret leaves the revision alone.
+	Revision string
+}
+
+// A Policy says when to rebuild. A nil or zero field stands for the default.
+type Policy struct {
+	Debounce     *time.Duration
+	MaxWait      *time.Duration
+	TTL          *time.Duration
+	Cooldown     time.Duration
+	Timeout      time.Duration
+	Refresh      time.Duration
+	Leading      bool
+	Lazy         bool
+	Public       bool
+	Concurrency  int
+	MaxRequested int
+	MaxSize      int // in bytes
+	Warm         []string
+}
+
+// SQL is a handler that runs a query.
+type SQL struct {
+	Database string // the name of a [Database]
+	Query    string
+	Args     []Secret // templates
+	Result   string   // rows, row, value or none
+	JSON     []string // text columns to embed as JSON
+}
+
+// HTTP is a handler that calls an endpoint.
+type HTTP struct {
+	URL     Secret // a template
+	Method  string
+	Headers map[string]Secret
+	Absent  []int // nil for the default
+}
+
+// A Route is an entry of "routes". Exactly one of Stream and Channel is set.
+type Route struct {
+	Name       string // of its consumer group; optional
+	Stream     string
+	Channel    string
+	When       map[string][]string
+	Invalidate []event.Target
+}
+
+// An Outbox is an entry of "outbox".
+type Outbox struct {
+	Database string // the name of a [Database]
+	Triggers []Trigger
+}
+
+// A Trigger turns changes to a table's rows into invalidations.
+type Trigger struct {
+	Table      string
+	Columns    []string
+	Invalidate []event.Target
+}

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"fmt"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func readRoutes(n node) []Route {
+	lines := map[string]int{}
+	return list(n, func(n node) Route {
+		route := readRoute(n)
+		// Two such routes would share a consumer group, and each miss half the events.
+		identity := route.Name
+		if identity == "" {
+			identity = fmt.Sprintf("%#v", route)
+		}
+		if first, repeated := lines[identity]; repeated && route.Name != "" {
+			n.faultf("has the name of the route on line %d", first)
+		} else if repeated {
+			n.faultf("repeats the route on line %d", first)
+		}
+		lines[identity] = n.line
+		return route
+	})
+}
+
+func readRoute(n node) Route {
+	o := n.object()
+	defer o.close()
+	stream, channel := o.field("stream"), o.field("channel")
+	if stream.given() == channel.given() {
+		n.faultf("needs exactly one of stream and channel")
+	}
+	return Route{
+		Name:       o.field("name").nonEmpty(),
+		Stream:     stream.nonEmpty(),
+		Channel:    channel.nonEmpty(),
+		When:       readWhen(o.field("when")),
+		Invalidate: readInvalidate(o.field("invalidate")),
+	}
+}
+
+func readWhen(n node) map[string][]string {
+	when := map[string][]string{}
+	for _, field := range n.entries() {
+		if !field.is(yaml.SequenceNode) {
+			when[field.name] = []string{field.text()}
+		} else if when[field.name] = list(field, node.text); len(when[field.name]) == 0 {
+			field.faultf("lists no value, so no event would match")
+		}
+	}
+	return when
+}
