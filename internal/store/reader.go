@@ -1,0 +1,148 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// readBlock is short because cancelling a context does not end a blocked read.
+	readBlock = 500 * time.Millisecond
+	// ReclaimAfter is how long a consumer may hold events before another takes them.
+	ReclaimAfter = 2 * time.Second
+)
+
+// An Entry is one event as it stands in the stream.
+type Entry struct {
+	ID     string
+	Fields []string // names and values in turn
+}
+
+// Count returns how many identical invalidations the entry stands for.
+func (e Entry) Count() int {
+	if n := len(e.Fields); n > 2 && e.Fields[n-2] == countField {
+		count, _ := strconv.ParseInt(e.Fields[n-1], 10, 32)
+		return max(int(count), 1)
+	}
+	return 1
+}
+
+// A Reader makes blocking reads on connections of its own, so that neither a
+// lease's renewal nor the app's commands ever queue behind one.
+type Reader struct {
+	rdb      redis.UniversalClient
+	borrowed bool
+	consumer string
+}
+
+// Sharded reports whether one read can name only one aggregate, as on a Cluster.
+func (s *Store) Sharded() bool {
+	_, sharded := s.rdb.(cluster)
+	return sharded
+}
+
+// NewReader returns a Reader for that many reads at once. Close it after use.
+func (s *Store) NewReader(consumer string, reads int) *Reader {
+	const timeout = readBlock + 3*time.Second
+	r := &Reader{consumer: consumer}
+	switch rdb := s.rdb.(type) {
+	case cluster:
+		opts := *rdb.Options()
+		opts.PoolSize, opts.MinIdleConns, opts.MaxIdleConns, opts.MaxActiveConns = reads+1, 0, 0, 0
+		opts.Protocol, opts.ReadTimeout = 2, timeout
+		r.rdb = redis.NewClusterClient(&opts)
+	case interface{ Options() *redis.Options }:
+		opts := *rdb.Options()
+		opts.PoolSize, opts.MinIdleConns, opts.MaxIdleConns, opts.MaxActiveConns = reads+1, 0, 0, 0
+		opts.Protocol, opts.ReadTimeout, opts.PushNotificationProcessor = 2, timeout, nil
+		opts.MaxRetries = -1 // a lost reply must show, so that its events are reclaimed
+		r.rdb = redis.NewClient(&opts)
+	default:
+		r.rdb, r.borrowed = s.rdb, true
+	}
+	return r
+}
+
+// Close closes the Reader's connections.
+func (r *Reader) Close() {
+	if !r.borrowed {
+		_ = r.rdb.Close()
+	}
+}
+
+// Read waits briefly for new events, and returns up to count of each queue's.
+func (r *Reader) Read(ctx context.Context, queues []*Queue, count int) (map[*Queue][]Entry, error) {
+	args := append(make([]any, 0, 9+2*len(queues)),
+		"xreadgroup", "group", group, r.consumer, "count", count, "block", readBlock.Milliseconds(), "streams")
+	for _, q := range queues {
+		args = append(args, q.keys.events())
+	}
+	for range queues {
+		args = append(args, ">")
+	}
+	// The typed call would build a map for each entry, and lose repeated fields.
+	answer, err := r.rdb.Do(ctx, args...).Result()
+	if err != nil {
+		if errors.Is(err, redis.Nil) {
+			err = nil
+		}
+		return nil, err
+	}
+
+	streams, _ := answer.(map[any]any) // RESP3; RESP2 has a list of pairs
+	if pairs, ok := answer.([]any); ok {
+		streams = make(map[any]any, len(pairs))
+		for _, pair := range pairs {
+			if pair, _ := pair.([]any); len(pair) == 2 {
+				streams[pair[0]] = pair[1]
+			}
+		}
+	}
+	read := make(map[*Queue][]Entry, len(streams))
+	for i, q := range queues {
+		if list, ok := streams[args[9+i]].([]any); ok {
+			read[q] = entries(list)
+		}
+	}
+	return read, nil
+}
+
+func entries(list []any) []Entry {
+	parsed := make([]Entry, 0, len(list))
+	texts := make([]string, 0, 2*len(list))
+	for _, item := range list {
+		pair, _ := item.([]any)
+		if len(pair) != 2 {
+			continue
+		}
+		id, _ := pair[0].(string)
+		fields, _ := pair[1].([]any)
+		start := len(texts)
+		for _, field := range fields {
+			text, _ := field.(string)
+			texts = append(texts, text)
+		}
+		parsed = append(parsed, Entry{ID: id, Fields: texts[start:len(texts):len(texts)]})
+	}
+	return parsed
+}
+
+// Reclaim takes over a page of the events that any consumer, live or dead, has
+// held too long. lost lists those that someone deleted from the stream meanwhile.
+// Start with the zero cursor, and go on until it comes back.
+func (q *Queue) Reclaim(ctx context.Context, consumer string, cursor ID) (taken []Entry, lost []string, rest ID, err error) {
+	r := replyOf(q.store.rdb.Do(ctx, "xautoclaim", q.keys.events(), group, consumer,
+		ReclaimAfter.Milliseconds(), cursor.String(), "count", MaxBatch))
+	rest, _ = ParseID(r.string())
+	taken = entries(next[[]any](r))
+	if r.more() {
+		for deleted := (&reply{values: next[[]any](r)}); deleted.more(); {
+			lost = append(lost, deleted.string())
+		}
+	}
+	return taken, lost, rest, r.err
+}
