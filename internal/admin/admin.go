@@ -1,0 +1,88 @@
+// Package admin answers an operator's questions about a fleet, and carries out
+// pause, resume and purge. Its types are the JSON of both the command line and
+// the HTTP API.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store"
+)
+
+// ErrUnknownAggregate means that no worker has announced the aggregate, and that
+// Redis holds nothing of it.
+var ErrUnknownAggregate = errors.New("unknown aggregate")
+
+// A Fleet is the workers and aggregates of one namespace.
+type Fleet struct{ store *store.Store }
+
+// New returns the Fleet that works on s.
+func New(s *store.Store) Fleet { return Fleet{s} }
+
+// Aggregates lists the aggregates that workers have announced, in order.
+func (f Fleet) Aggregates(ctx context.Context) ([]string, error) {
+	catalog, err := f.store.Catalog(ctx)
+	return slices.Sorted(maps.Keys(catalog)), err
+}
+
+// A survey is what the fleet knows of one aggregate.
+type survey struct {
+	name       string
+	definition store.Definition // zero if no worker has announced it
+	stats      store.Stats
+	workers    []store.Worker // the live ones that handle it
+	hint       string         // for a name that no worker has announced
+}
+
+// survey refuses a name that means nothing, so that a slip never passes for success.
+func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
+	s := survey{name: aggregate}
+	if err := event.CheckAggregate(aggregate); err != nil {
+		return s, err
+	}
+	catalog, err := f.store.Catalog(ctx)
+	if err != nil {
+		return s, err
+	}
+	if s.stats, err = f.store.Stats(ctx, aggregate); err != nil {
+		return s, err
+	}
+	var announced bool
+	if s.definition, announced = catalog[aggregate]; !announced {
+		s.hint = didYouMean(aggregate, slices.Sorted(maps.Keys(catalog)))
+		if s.stats == (store.Stats{}) {
+			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
+		}
+	}
+	workers, err := f.store.Workers(ctx)
+	s.workers = handling(workers, aggregate)
+	return s, err
+}
+
+func handling(workers []store.Worker, aggregate string) (found []store.Worker) {
+	for _, w := range workers {
+		if _, ok := w.Aggregates[aggregate]; ok {
+			found = append(found, w)
+		}
+	}
+	return found
+}
+
+// didYouMean returns a clause that offers the known name nearest to name, if one is near.
+func didYouMean(name string, known []string) (clause string) {
+	least := min(max(2, len(name)/3)+1, len(name))
+	for _, candidate := range known {
+		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < least && candidate != name {
+			least, clause = d, fmt.Sprintf("; did you mean %q?", candidate)
+		}
+	}
+	return clause
+}

@@ -1,0 +1,73 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/settle/settle/event"
+)
+
+// Pause stops the start of an aggregate's rebuilds, fleet-wide. Those that are
+// running finish, and events are still noted. It reports whether that is a change.
+func (f Fleet) Pause(ctx context.Context, aggregate string) (changed bool, err error) {
+	return f.setPaused(ctx, aggregate, true)
+}
+
+// Resume ends a Pause. It reports whether there was one.
+func (f Fleet) Resume(ctx context.Context, aggregate string) (changed bool, err error) {
+	return f.setPaused(ctx, aggregate, false)
+}
+
+func (f Fleet) setPaused(ctx context.Context, aggregate string, paused bool) (changed bool, err error) {
+	s, err := f.survey(ctx, aggregate)
+	if err != nil {
+		return false, err
+	}
+	return s.stats.Paused != paused, f.store.Pause(ctx, aggregate, paused)
+}
+
+// Purged is what a purge did.
+type Purged struct {
+	Aggregate string `json:"aggregate"`
+	Keys      int    `json:"purged"`
+	Retired   bool   `json:"retired"` // the aggregate itself is gone
+}
+
+// Purge deletes a key's value and pending work. A rebuild of it that is running
+// can no longer commit.
+func (f Fleet) Purge(ctx context.Context, aggregate, key string) (purged Purged, err error) {
+	purged.Aggregate = aggregate
+	if err := event.CheckKey(key); err != nil {
+		return purged, err
+	}
+	if _, err := f.survey(ctx, aggregate); err != nil {
+		return purged, err
+	}
+	purged.Keys, err = f.store.Purge(ctx, aggregate, key)
+	return purged, err
+}
+
+// PurgeAll purges every key, a page at a time, and tells progress how many so
+// far. If no live worker handles the aggregate, it then deletes its streams too,
+// and takes it out of the fleet's status.
+func (f Fleet) PurgeAll(ctx context.Context, aggregate string, progress func(keys int)) (purged Purged, err error) {
+	purged.Aggregate = aggregate
+	before, err := f.survey(ctx, aggregate)
+	if err != nil {
+		return purged, err
+	}
+	err = f.store.PurgeAll(ctx, aggregate, func(keys int) {
+		purged.Keys = keys
+		progress(keys)
+	})
+	if err != nil || len(before.workers) > 0 {
+		return purged, err
+	}
+	// A purge can be long enough for a worker to start.
+	workers, err := f.store.Workers(ctx)
+	if err != nil || len(handling(workers, aggregate)) > 0 {
+		return purged, err
+	}
+	err = f.store.Retire(ctx, aggregate)
+	purged.Retired = err == nil
+	return purged, err
+}
