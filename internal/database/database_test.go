@@ -32,10 +32,10 @@ func TestURLNamesItsDialect(t *testing.T) {
 
 func TestBadURLIsRefusedWithoutItsPassword(t *testing.T) {
 	for url, want := range map[string]string{
-		"":                                        "must begin with",
+		"":                                        "must be postgres:",
 		"sqlite:":                                 "names no file",
-		"u:hunter2@tcp(db)/app":                   "must begin with",
-		"host=db password=hunter2":                "must begin with",
+		"u:hunter2@tcp(db)/app":                   "must be postgres:",
+		"host=db password=hunter2":                "must be postgres:",
 		"postgres:u:hunter2@db/app":               "malformed",
 		"postgres://u:hunter2%zz@db/app":          "percent-encode",
 		"postgres://u:12/hunter2@db/app":          "percent-encode",

@@ -18,7 +18,7 @@ type source struct {
 
 // No error here quotes the URL: in a malformed one, any part may be the password.
 var (
-	errScheme    = errors.New("the URL must begin with postgres://, mysql:// or sqlite:")
+	errScheme    = errors.New("the URL must be postgres://…, mysql://… or sqlite:path")
 	errMalformed = errors.New("the URL is malformed; write scheme://user:password@host:port/database, " +
 		"and percent-encode any of / ? # % @ and space in the password")
 )
@@ -52,19 +52,17 @@ func serverURL(raw string) (*url.URL, url.Values, error) {
 }
 
 func postgres(rest string) (source, error) {
-	dsn := "postgres:" + rest
-	u, query, err := serverURL(dsn)
+	u, query, err := serverURL("postgres:" + rest)
 	if err != nil {
 		return source{}, err
 	}
 	if !query.Has("connect_timeout") {
-		separator := "&"
-		if u.RawQuery == "" {
-			separator = "?"
-		}
-		dsn = strings.TrimRight(dsn, "?&") + separator + "connect_timeout=10"
+		// Not by query.Encode: PostgreSQL does not read + as a space.
+		u.RawQuery = strings.TrimSuffix("connect_timeout=10&"+u.RawQuery, "&")
 	}
-	return source{dialect: Postgres, driver: "pgx/v5", dsn: dsn}, nil
+	u.Path = cmp.Or(u.Path, "/")
+	// String escapes an @ in the password, where the driver would see the host begin.
+	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String()}, nil
 }
 
 func mysql(rest string) (source, error) {

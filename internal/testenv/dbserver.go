@@ -34,7 +34,7 @@ type DatabaseServer struct {
 	dir           string
 	owner         *syscall.Credential
 	args          []string
-	crashSignal   string
+	signal        string // that ends it
 	adminDatabase string
 	url           func(name string) string
 	cmd           *exec.Cmd
@@ -50,7 +50,13 @@ func StartPostgres(tb testing.TB) *DatabaseServer {
 // StartMariaDB starts a server for a test that stops it. Others use [MariaDB].
 func StartMariaDB(tb testing.TB) *DatabaseServer {
 	tb.Helper()
-	return newMariaDB(tb).startOwned()
+	// InnoDB can recover from a crash only once its new files have been flushed.
+	s := newMariaDB(tb)
+	s.signal = "TERM"
+	s.startOwned().Kill()
+	s.signal = "KILL"
+	s.Start()
+	return s
 }
 
 // PostgresProgram returns the path of one of PostgreSQL's programs, which Debian
@@ -79,7 +85,7 @@ func newPostgres(tb testing.TB) *DatabaseServer {
 		postgres, "-D", data, "-h", host, "-p", port, "-k", "",
 		"-c", "fsync=off", "-c", "full_page_writes=off", "-c", "max_connections=300", "-c", "timezone=<+0530>-5:30",
 	}
-	s.crashSignal, s.adminDatabase = "QUIT", "postgres"
+	s.signal, s.adminDatabase = "QUIT", "postgres"
 	s.url = func(name string) string { return "postgres://settle@" + s.Addr + "/" + name + "?sslmode=disable" }
 	return s
 }
@@ -95,7 +101,7 @@ func newMariaDB(tb testing.TB) *DatabaseServer {
 		"--bind-address=" + host, "--port=" + port, "--character-set-server=utf8mb4", "--default-time-zone=+05:30",
 		"--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=2", "--innodb-use-native-aio=0",
 	}
-	s.crashSignal = "KILL"
+	s.signal = "KILL"
 	s.url = func(name string) string { return "mysql://root@" + s.Addr + "/" + name }
 	return s
 }
@@ -138,7 +144,7 @@ func (s *DatabaseServer) startOwned() *DatabaseServer {
 // Start starts the server again after Kill, on the same address and files.
 func (s *DatabaseServer) Start() {
 	s.tb.Helper()
-	s.cmd = s.command("/bin/sh", append([]string{"-c", keeper, "keeper", s.dir, s.crashSignal}, s.args...)...)
+	s.cmd = s.command("/bin/sh", append([]string{"-c", keeper, "keeper", s.dir, s.signal}, s.args...)...)
 	var err error
 	s.lifeline, err = s.cmd.StdinPipe()
 	require.NoError(s.tb, err)
