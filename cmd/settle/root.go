@@ -26,6 +26,8 @@ Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newStatusCommand(), newInspectCommand(), newFailingCommand(), newRejectedCommand(),
+		newPauseCommand(), newResumeCommand(), newPurgeCommand(),
 		newVersionCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -6,18 +6,9 @@ import (
 	"github.com/settle/settle/event"
 )
 
-// Pause stops the start of an aggregate's rebuilds, fleet-wide. Those that are
-// running finish, and events are still noted. It reports whether that is a change.
-func (f Fleet) Pause(ctx context.Context, aggregate string) (changed bool, err error) {
-	return f.setPaused(ctx, aggregate, true)
-}
-
-// Resume ends a Pause. It reports whether there was one.
-func (f Fleet) Resume(ctx context.Context, aggregate string) (changed bool, err error) {
-	return f.setPaused(ctx, aggregate, false)
-}
-
-func (f Fleet) setPaused(ctx context.Context, aggregate string, paused bool) (changed bool, err error) {
+// SetPaused stops or resumes the start of an aggregate's rebuilds, fleet-wide.
+// Those that are running finish, and events are still noted.
+func (f Fleet) SetPaused(ctx context.Context, aggregate string, paused bool) (changed bool, err error) {
 	s, err := f.survey(ctx, aggregate)
 	if err != nil {
 		return false, err

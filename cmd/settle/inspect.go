@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/settle/settle/internal/admin"
+)
+
+func newInspectCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "inspect AGG [KEY]",
+		Short: "Say why a key's value is old, and until when",
+		Long: `Say why a key's value is old, and until when. It starts no rebuild.
+
+  fresh       the value covers every event that workers have read
+  missing     there is no value, and none is on the way
+  debouncing  the burst has not settled yet
+  cooldown    the last rebuild was too recent
+  capped      due, but held back by the concurrency cap or for want of a slot
+  running     a worker is rebuilding it
+  retrying    the last rebuild failed, and the next waits for its delay
+  parked      the last rebuild failed for good; a new event starts another
+  paused      the aggregate is paused
+  no_worker   no live worker handles the aggregate`,
+		Example: `  settle inspect leaderboard 42
+  settle inspect leaderboard 42 --json | jq -r .state`,
+		Args: cobra.RangeArgs(1, 2),
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) error {
+		var key string
+		if len(args) > 1 {
+			key = args[1]
+		}
+		found, err := conn.fleet().Inspect(cmd.Context(), args[0], key)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(cmd, found)
+		}
+		return printf(cmd, "%s", inspectionTable(found))
+	})
+	return cmd
+}
+
+func inspectionTable(in admin.Inspection) (t table) {
+	fact := func(name string, value any) {
+		if cell := fmt.Sprint(value); cell != "" && value != 0 && value != int64(0) {
+			t.add(name, cell)
+		}
+	}
+	moment := func(name string, at time.Time) {
+		if !at.IsZero() {
+			t.add(name, fmt.Sprintf("%s (%s)", at.Format(time.RFC3339), relative(at, in.Now)))
+		}
+	}
+	fact("aggregate", in.Aggregate)
+	fact("key", keyCell(in.Key))
+	fact("state", in.State)
+	fact("why", in.Detail)
+	moment("until", in.Until)
+	fact("worker", in.Worker)
+	moment("stale since", in.StaleSince)
+	fact("events", in.Events)
+	fact("reason", in.Reason)
+	fact("failures", in.Failures)
+	moment("failed", in.FailedAt)
+	fact("error", in.Error)
+	fact("version", in.Version)
+	moment("built", in.BuiltAt)
+	moment("expires", in.ExpiresAt)
+	return t
+}
+
+// relative returns "in 2s" or "2s ago".
+func relative(at, now time.Time) string {
+	if at.After(now) {
+		return "in " + admin.Brief(at.Sub(now))
+	}
+	return admin.Brief(now.Sub(at)) + " ago"
+}
