@@ -84,7 +84,7 @@ func TestASoundHistoryPassesEveryRule(t *testing.T) {
 }
 
 func TestEachRuleCatchesItsViolationUnlessExcused(t *testing.T) {
-	const anything = Delays | Freezes | Loses | RollsBack
+	const anything = Delays | Freezes | Replays | Loses | RollsBack
 	for _, tc := range []struct {
 		breaks  Guarantee
 		what    string
@@ -94,7 +94,7 @@ func TestEachRuleCatchesItsViolationUnlessExcused(t *testing.T) {
 	}{
 		{NoLostChange, "no rebuild started after", func(s *story) { s.write(105) }, Loses, false},
 		{NoLostChange, "no rebuild started after", func(s *story) { s.write(200).rebuild(2, 300, 310, Answered) }, Loses, false},
-		{OneRebuildPerBurst, "more commits", func(s *story) { s.write(50).build(2, 200, 210) }, Loses, false},
+		{OneRebuildPerBurst, "more commits", func(s *story) { s.write(50).build(2, 200, 210) }, Loses | Replays, false},
 		{OneRebuildPerBurst, "more rebuilds", func(s *story) { s.rebuild(2, 200, 210, Answered) }, anything, true},
 		{BoundedWait, "long after max_wait", func(s *story) { s.write(200).build(2, 1700, 1710) }, anything, true},
 		{Isolation, "long after max_wait", func(s *story) { s.write(200).build(2, 1700, 1710).fault(Neighbour, 150, 900) }, anything, true},
@@ -113,7 +113,7 @@ func TestEachRuleCatchesItsViolationUnlessExcused(t *testing.T) {
 		{ToldAfterStored, "unchanged result", func(s *story) { s.write(200).build(2, 300, 310).Rebuilds[1].Body = body(1) }, Loses, false},
 		{ToldAfterStored, "never announced", func(s *story) { s.write(200).rebuild(2, 300, 310, Answered).read(2, 320) }, Loses, false},
 		{ToldAfterStored, "never heard", func(s *story) { s.Watchers = []string{"w"} }, Loses, false},
-		{NoStampede, "more commits", func(s *story) { s.read(1, 90).read(2, 91).build(2, 120, 130).Writes = nil }, Loses, false},
+		{NoStampede, "more commits", func(s *story) { s.read(1, 90).read(2, 91).build(2, 120, 130).Writes = nil }, Loses | Replays, false},
 		{NoStampede, "got no value", func(s *story) { s.Reads = []Read{{Span: span(200, 201), Status: 502}} }, Loses, false},
 		{NoStampede, "got no value", func(s *story) { s.Reads = []Read{{Span: span(200, 201), Status: 504}} }, anything, true},
 		{NoStampede, "not marked stale", func(s *story) { s.write(200).build(2, 300, 350).read(1, 320) }, Loses, false},
@@ -130,10 +130,13 @@ func TestEachRuleCatchesItsViolationUnlessExcused(t *testing.T) {
 				})
 			}
 			require.True(t, caught(func(*story) {}))
-			for _, effect := range []Effect{Delays, Freezes, Loses, RollsBack} {
-				require.Equal(t, tc.excuses&effect == 0, caught(func(s *story) { s.fault(effect, 0, 5000) }), "effect %04b", effect)
+			for _, effect := range []Effect{Delays, Freezes, Refuses, Replays, Loses, RollsBack} {
+				require.Equal(t, tc.excuses&effect == 0, caught(func(s *story) { s.fault(effect, 0, 5000) }), "effect %07b", effect)
 			}
 			require.True(t, caught(func(s *story) { s.fault(anything, -9000, -8000) }), "a fault that had passed")
+			require.True(t, caught(func(s *story) {
+				s.Faults = append(s.Faults, Fault{Span: span(0, 5000), Effect: anything, Only: "other"})
+			}), "a fault elsewhere")
 			require.Equal(t, !tc.timed, caught(func(s *story) { s.Stalls = []Span{span(0, 500)} }), "a long stall")
 			require.True(t, caught(func(s *story) { s.Stalls = []Span{span(0, 100)} }), "a short stall")
 		})
@@ -151,6 +154,9 @@ func TestWhatSettleMayDoIsNoViolation(t *testing.T) {
 		"rebuild ahead of the ttl":           func(s *story) { s.build(2, 55_000, 55_010) },
 		"split a write that was slow":        func(s *story) { s.build(2, 300, 310).Writes[0].Span = span(0, 200) },
 		"repeat a version after a reconnect": func(s *story) { s.notice(1, 120).notice(1, 500) },
+		"refuse a read when Redis is full": func(s *story) {
+			s.fault(Refuses, 0, 50).Reads = []Read{{Span: span(2, 3), Status: 503, After: &s.Writes[0]}}
+		},
 		"tell a watcher to start again": func(s *story) {
 			s.Watchers, s.Resets = []string{"w"}, []Notice{{Span: span(500, 500), Watcher: "w"}}
 		},

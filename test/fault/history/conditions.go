@@ -23,6 +23,7 @@ type Fault struct {
 	Span
 	Name   string
 	Effect Effect
+	Only   string // the one aggregate that it excuses, if not all
 }
 
 func (f Fault) String() string { return fmt.Sprintf("%v fault   %s", f.Span, f.Name) }
@@ -34,36 +35,40 @@ type Effect uint8
 const (
 	Delays    Effect = 1 << iota // rebuilds may be late, cut short or repeated
 	Freezes                      // a worker cannot cancel its handlers
+	Refuses                      // Redis takes no new events
+	Replays                      // events that were covered count again
 	Loses                        // Redis forgets writes that it acknowledged
 	RollsBack                    // and an older state may return
 	Neighbour                    // no excuse: it hits another aggregate, so harm breaks G9
 )
 
-func (c *Conditions) during(s Span, effect Effect) bool {
-	return slices.ContainsFunc(c.Faults, func(f Fault) bool { return f.Effect&effect != 0 && f.meets(s) })
+func (j judge) during(s Span, effect Effect) bool {
+	return slices.ContainsFunc(j.Faults, func(f Fault) bool {
+		return f.Effect&effect != 0 && f.meets(s) && (f.Only == "" || f.Only == j.Aggregate)
+	})
 }
 
 // tolerance is the most stalled time that a rule about time puts up with. A
 // lease is renewed every third of it, so it outlives a stall of twice this.
-func (c *Conditions) tolerance() time.Duration { return c.Lease / 3 }
+func (j judge) tolerance() time.Duration { return j.Lease / 3 }
 
 // stalled reports whether stalls can explain a delay in s. It looks back too,
 // since a lease that an earlier stall cost takes time to pass on.
-func (c *Conditions) stalled(s Span) bool {
-	s.From -= 2 * c.Lease
+func (j judge) stalled(s Span) bool {
+	s.From -= 2 * j.Lease
 	var total time.Duration
-	for _, stall := range c.Stalls {
+	for _, stall := range j.Stalls {
 		if stall.meets(s) {
 			total += stall.length()
 		}
 	}
-	return total > c.tolerance()
+	return total > j.tolerance()
 }
 
-func (c *Conditions) calm(s Span) bool {
-	return !c.during(s, Delays|Freezes|Loses|RollsBack) && !c.stalled(s)
+func (j judge) calm(s Span) bool {
+	return !j.during(s, Delays|Freezes|Replays|Loses|RollsBack) && !j.stalled(s)
 }
 
 // young reports whether a value is, at t, too far from the end of its ttl to
 // have expired or to be rebuilt ahead of that.
-func (c *Conditions) young(value Commit, t time.Duration) bool { return t-value.From < c.TTL/2 }
+func (j judge) young(value Commit, t time.Duration) bool { return t-value.From < j.TTL/2 }

@@ -85,6 +85,7 @@ func (j judge) receiptsAreHonoured() {
 		case r.After == nil:
 		case r.Status == http.StatusOK:
 			j.require(ReadYourWrite, j.builtAfter(r.After.From, r.Body), "a read returned a value from before its receipt", *r.After, r)
+		case r.Status == http.StatusServiceUnavailable && j.during(r.Span, Refuses):
 		case j.calm(Span{r.After.From, r.To}):
 			j.require(ReadYourWrite, false, "a read with a receipt failed with no fault", *r.After, r)
 		}

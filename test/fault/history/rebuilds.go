@@ -62,7 +62,7 @@ func (j judge) rebuildsHaveCauses() {
 			active.To = max(active.To, r.To)
 		}
 	}
-	if !j.during(active, Loses) {
+	if !j.during(active, Loses|Replays) {
 		j.require(g, len(commits) <= allowed, "more commits than bursts and misses", commits...)
 	}
 	if j.calm(active) && !j.Noisy {
