@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/internal/daemon"
+	"github.com/settle/settle/internal/store"
 )
 
 const reachTimeout = 5 * time.Second
@@ -29,24 +30,27 @@ func connected(run func(cmd *cobra.Command, args []string, conn connection) erro
 		if err != nil {
 			return err
 		}
-		rdb, err := daemon.NewRedis(env)
+		conn, err := dial(cmd.Context(), env, log)
 		if err != nil {
 			return err
 		}
-		defer func() { _ = rdb.Close() }()
-		conn := connection{env, log, rdb}
-		if err := conn.ping(cmd.Context()); err != nil {
-			return err
-		}
+		defer conn.rdb.Close()
 		return run(cmd, args, conn)
 	}
 }
 
-func (c connection) ping(ctx context.Context) error {
+func dial(ctx context.Context, env config.Env, log zerolog.Logger) (connection, error) {
+	rdb, err := daemon.NewRedis(env)
+	if err != nil {
+		return connection{}, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
 	defer cancel()
-	if err := c.rdb.Ping(ctx).Err(); err != nil {
-		return fmt.Errorf("cannot reach Redis at %s: %w; check SETTLE_REDIS_URL", daemon.RedisAddr(c.env), err)
+	if err := rdb.Ping(ctx).Err(); err != nil {
+		_ = rdb.Close()
+		return connection{}, fmt.Errorf("cannot reach Redis at %s: %w; check SETTLE_REDIS_URL", daemon.RedisAddr(env), err)
 	}
-	return nil
+	return connection{env, log, rdb}, nil
 }
+
+func (c connection) store() *store.Store { return store.New(c.rdb, c.env.Namespace) }
