@@ -30,8 +30,20 @@ Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		newPauseCommand(), newResumeCommand(), newPurgeCommand(),
 		newVersionCommand(),
 	)
-	root.InitDefaultCompletionCmd()
+	addCompletionCommand(root)
 	return root
+}
+
+// addCompletionCommand adds cobra's own, which lacks an example and would print
+// its help, and succeed, for a shell that it does not know.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.Example = "  source <(settle completion bash)"
+			cmd.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
+		}
+	}
 }
 
 // Exit codes.
