@@ -54,6 +54,8 @@ func TestOneMistakeIsOneFaultThatNamesItsCause(t *testing.T) {
 		{"routes: []\n---\noutbox: []", "2: a second YAML document"},
 		{"routes: []\n# caf\xe9", "2: not UTF-8"},
 		{"aggregates:\n\ta: {}", "2: not valid YAML: found character that cannot start any token; indent with spaces"},
+		{"```yaml\nroutes: []\n```", "remove the Markdown fence"},
+		{"routes:\u00a0[]\noutbox: []", "on line 1, replace the no-break space"},
 		{"databases: {main: ${DATABASE_URL}}", `put "${NAME}" in quotes`},
 		{keyed + `key_pattern: "\d+"`, "put a pattern in single quotes"},
 		{"databases: {main: 'oracle://u:hunter2@db'}", "1: databases.main: "},
@@ -124,6 +126,11 @@ func TestAHoleInAQueryGetsAWarning(t *testing.T) {
 	file := mustParse(t, `{databases: {d: "sqlite:x"}, aggregates: {a: {sql: {database: d, query: "select '{key}'"}}}}`)
 	require.Len(t, file.Warnings, 1)
 	require.Contains(t, file.Warnings[0], "aggregates.a.sql.query: {key} is not filled in here")
+}
+
+func TestAnEmptyFileGetsAWarning(t *testing.T) {
+	require.Len(t, mustParse(t, "# nothing yet\n").Warnings, 1)
+	require.Empty(t, mustParse(t, "aggregates: {}").Warnings)
 }
 
 func TestTheSizeLimitIsExact(t *testing.T) {

@@ -31,6 +31,9 @@ func Parse(name string, in io.Reader, environ []string) (*File, error) {
 		return nil, err
 	}
 	file.Warnings = r.lines(r.warnings)
+	if root == nil {
+		file.Warnings = []string{name + ": the file is empty, so the daemon only serves what others build; if that is meant, write aggregates: {}"}
+	}
 	return file, nil
 }
 

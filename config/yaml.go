@@ -97,7 +97,8 @@ var hints = []struct {
 	advice string
 }{
 	{regexp.MustCompile(`^ *\t\s*[^\s#]`), "indent with spaces, not tabs"},
-	{regexp.MustCompile(`^ *\x{00A0}`), "indent with plain spaces, not no-break spaces"},
+	{regexp.MustCompile(`^[^#"']*\x{00A0}`), "replace the no-break space with a plain one"},
+	{regexp.MustCompile("^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`^[^#"']*[\[{][^#"']*\$\{`), `inside [ ] or { }, put "${NAME}" in quotes`},
 	{regexp.MustCompile(`^[^#"']*[:\[,] *\{[\w.]+\}[^\s,\]}]`), `put a value that starts with { in quotes`},
 	{regexp.MustCompile(`^[^#]*: *"[^"]*\\[dwsDWS.]`), "put a pattern in single quotes, where a backslash is plain"},
@@ -107,10 +108,10 @@ var hints = []struct {
 func syntaxError(name, source string, err error) error {
 	match := syntaxErrorForm.FindStringSubmatch(err.Error())
 	at, _ := strconv.Atoi(match[1])
-	// The parser names the line where the enclosing block starts, or none.
+	// The parser names the line where the block starts, the one after the cause, or none.
 	for i, line := range strings.Split(source, "\n") {
 		for _, hint := range hints {
-			if i+1 >= at && hint.line.MatchString(line) {
+			if i+2 >= at && hint.line.MatchString(line) {
 				if i+1 == at {
 					return fmt.Errorf("%s:%d: not valid YAML: %s; %s", name, at, match[2], hint.advice)
 				}
