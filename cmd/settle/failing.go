@@ -19,7 +19,7 @@ func newFailingCommand() *cobra.Command {
 Readers still get each key's old value. Once the cause is mended,
 "settle emit AGG KEY --now" rebuilds a key without waiting for its retry.`,
 		Example: `  settle failing
-  settle failing report --limit 1000 --json | jq -r '.[].key' | settle emit report - --now`,
+  settle failing report --json | jq -r '.[].key' | settle emit report - --now`,
 	})
 }
 

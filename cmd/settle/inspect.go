@@ -27,15 +27,12 @@ func newInspectCommand() *cobra.Command {
   no_worker   no live worker handles the aggregate`,
 		Example: `  settle inspect leaderboard 42
   settle inspect leaderboard 42 --json | jq -r .state`,
-		Args: cobra.RangeArgs(1, 2),
+		Args:              keyArgs(1),
+		ValidArgsFunction: completeAggregates,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) error {
-		var key string
-		if len(args) > 1 {
-			key = args[1]
-		}
-		found, err := conn.fleet().Inspect(cmd.Context(), args[0], key)
+		found, err := conn.fleet().Inspect(cmd.Context(), args[0], keyOf(args))
 		if err != nil {
 			return err
 		}

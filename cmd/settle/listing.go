@@ -19,7 +19,8 @@ type listing[T any] struct {
 func (l listing[T]) command(cmd *cobra.Command) *cobra.Command {
 	asJSON := jsonFlag(cmd)
 	limit := cmd.Flags().IntP("limit", "n", admin.DefaultLimit, "the most to list for each aggregate, up to 1000")
-	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), func(*cobra.Command, []string) error { return admin.CheckLimit(*limit) })
+	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), keyArgs(0), func(*cobra.Command, []string) error { return admin.CheckLimit(*limit) })
+	cmd.ValidArgsFunction = completeAggregates
 	cmd.RunE = connected(func(cmd *cobra.Command, aggregates []string, conn connection) (err error) {
 		if len(aggregates) == 0 {
 			if aggregates, err = conn.fleet().Aggregates(cmd.Context()); err != nil {

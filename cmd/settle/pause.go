@@ -1,8 +1,6 @@
 package main
 
-import (
-	"github.com/spf13/cobra"
-)
+import "github.com/spf13/cobra"
 
 func newPauseCommand() *cobra.Command {
 	return pausing(true, &cobra.Command{
@@ -35,7 +33,7 @@ type pauseResult struct {
 // pausing completes cmd, which has its texts.
 func pausing(paused bool, cmd *cobra.Command) *cobra.Command {
 	asJSON := jsonFlag(cmd)
-	cmd.Args = cobra.ExactArgs(1)
+	cmd.Args, cmd.ValidArgsFunction = cobra.MatchAll(cobra.ExactArgs(1), keyArgs(1)), completeAggregates
 	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) error {
 		changed, err := conn.fleet().SetPaused(cmd.Context(), args[0], paused)
 		switch {

@@ -25,7 +25,8 @@ With no KEY, and if no live worker handles the aggregate, purge also deletes its
 streams, unread events included, and takes it out of "settle status".`,
 		Example: `  settle purge profile 42
   settle purge old-report`,
-		Args: cobra.RangeArgs(1, 2),
+		Args:              keyArgs(1),
+		ValidArgsFunction: completeAggregates,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) (err error) {

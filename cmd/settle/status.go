@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/internal/admin"
-	"github.com/settle/settle/internal/store"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -37,7 +36,7 @@ keys. OLDEST WAIT is the age of the oldest event that no rebuild covers.`,
 	return cmd
 }
 
-func (c connection) fleet() admin.Fleet { return admin.New(store.New(c.rdb, c.env.Namespace)) }
+func (c connection) fleet() admin.Fleet { return admin.New(c.store()) }
 
 func formatStatus(status admin.Status) string {
 	var sections []string
