@@ -51,7 +51,7 @@ linters:
             - &database github.com/settle/settle/internal/database$
             - &dashboard github.com/settle/settle/internal/dashboard$
         wire:
-          files: ["${config-path}/{internal/wire,internal/template}/*.go", "!$test"]
+          files: ["${config-path}/{internal/wire,internal/template,internal/keyspace}/*.go", "!$test"]
           <<: *order
           allow: [
             &event github.com/settle/settle/event$,
@@ -62,20 +62,21 @@ linters:
           allow: [
             &wire github.com/settle/settle/internal/wire$,
             &template github.com/settle/settle/internal/template$,
+            &keyspace github.com/settle/settle/internal/keyspace$,
             *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         store:
           files: ["${config-path}/{internal/store,lockmgr}/*.go", "!$test"]
           <<: *order
           allow: [
             &lease github.com/settle/settle/internal/lease$,
-            *wire, *template, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+            *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         client:
           files: ["${config-path}/{client,handlers}/*.go", "!$test"]
           <<: *order
           allow: [
             &store github.com/settle/settle/internal/store$,
             &lockmgr github.com/settle/settle/lockmgr$,
-            *lease, *wire, *template, *event, *text, *wake, *flight, *embedded, *database,
+            *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
             *dashboard]
         admin:
           files: ["${config-path}/{internal/admin,client/cache,client/outbox}/*.go", "!$test"]
@@ -83,7 +84,7 @@ linters:
           allow: [
             &client github.com/settle/settle/client$,
             &handlers github.com/settle/settle/handlers$,
-            *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake, *flight, *embedded,
+            *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded,
             *database, *dashboard]
         worker:
           files: ["${config-path}/{worker,worker/routes}/*.go", "!$test"]
@@ -92,7 +93,7 @@ linters:
             &admin github.com/settle/settle/internal/admin$,
             &cache github.com/settle/settle/client/cache$,
             &outbox github.com/settle/settle/client/outbox$,
-            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake,
+            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
             *flight, *embedded, *database, *dashboard]
         workertest:
           files: ["${config-path}/worker/workertest/*.go", "!$test"]
@@ -100,7 +101,7 @@ linters:
           allow: [
             &worker github.com/settle/settle/worker$,
             &routes github.com/settle/settle/worker/routes$,
-            *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template,
+            *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace,
             *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         server:
           files: ["${config-path}/{config,server,internal/outbox}/*.go", "!$test"]
@@ -108,7 +109,7 @@ linters:
           allow: [
             &workertest github.com/settle/settle/worker/workertest$,
             *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease,
-            *wire, *template, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+            *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         telemetry:
           files: ["${config-path}/internal/telemetry/*.go", "!$test"]
           <<: *order
@@ -117,7 +118,7 @@ linters:
             &server github.com/settle/settle/server$,
             &relay github.com/settle/settle/internal/outbox$,
             *workertest, *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store,
-            *lockmgr, *lease, *wire, *template, *event, *text, *wake, *flight, *embedded, *database,
+            *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
             *dashboard]
         daemon:
           files: ["${config-path}/internal/daemon/*.go", "!$test"]
@@ -125,7 +126,7 @@ linters:
           allow: [
             &telemetry github.com/settle/settle/internal/telemetry$,
             *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache, *outbox,
-            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text, *wake,
+            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
             *flight, *embedded, *database, *dashboard]
         demo:
           files: ["${config-path}/internal/demo/*.go", "!$test"]
@@ -133,7 +134,7 @@ linters:
           allow: [
             &daemon github.com/settle/settle/internal/daemon$,
             *telemetry, *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache,
-            *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *event, *text,
+            *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text,
             *wake, *flight, *embedded, *database, *dashboard]
 
   exclusions:

@@ -16,8 +16,11 @@ help: ## List the targets
 build: ## Build ./settle
 	go build ./cmd/settle
 
+# The daemon is compiled first, so that no test with a deadline competes with that.
 test: servers ## Run every test, with a two-minute fault run
+	go run ./cmd/settle version
 	SETTLE_FAULT_DURATION=2m $(GO_TEST) -timeout 15m ./...
+	cd bench && $(GO_TEST) ./...
 
 test-redis8: ## Run the Redis tests on Redis 8
 	server=$${SETTLE_TEST_REDIS_SERVER:-$$(scripts/tool redis-server)} && \
@@ -36,6 +39,12 @@ lint: ## Run golangci-lint and go vet on both modules
 
 soak: servers ## Inject faults for 30 minutes
 	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_DURATION=30m go test -count=1 -timeout 45m -v ./test/fault
+
+mutants: servers ## Break the engine in turn, and require that the fault suite notices
+	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_MUTANTS=1 go test -count=1 -timeout 20m -v -run Mutant ./test/fault
+
+bench: servers ## Measure against peers, and rewrite the figures in docs/; needs Node.js
+	cd bench && npm ci --prefix bullmq --ignore-scripts --no-audit --no-fund && go run . -write ../docs $(ARGS)
 
 api: ## Rewrite api.txt, the listing of the public Go API
 	go test -count=1 ./test/release -run TestPublicAPIMatchesItsListing -update

@@ -14,7 +14,7 @@ groups:
 
       # A replica that cannot read Redis leaves the fleet's gauges out, which silences the alerts below.
       - alert: SettleRedisUnreachable
-        expr: up{job="settle"} == 1 unless on (job, instance) settle_pending_keys
+        expr: settle_redis_up == 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -33,6 +33,28 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanize }} events of {{ $labels.aggregate }} are unread."
+
+      - alert: SettleNoWorker
+        expr: max by (job, aggregate) (settle_workers) == 0 and max by (job, aggregate) (settle_backlog_events) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.aggregate }} has events and no worker."
+
+      # Changes that are stuck here have not reached a stream, so the alerts above cannot see them.
+      - alert: SettleOutboxStuck
+        expr: max by (job, outbox) (settle_outbox_oldest_wait_seconds) > 60 or max by (job, outbox) (settle_outbox_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The outbox {{ $labels.outbox }} is failing or behind."
+
+      - alert: SettleRouteStuck
+        expr: max by (job, route) (settle_route_oldest_wait_seconds) > 60 or max by (job, route) (settle_route_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The route {{ $labels.route }} is failing or behind."
 
       - alert: SettleKeysFailing
         expr: max by (job, aggregate) (settle_failing_keys) > 0

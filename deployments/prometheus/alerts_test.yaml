@@ -16,14 +16,11 @@ tests:
           - exp_annotations: {summary: No Settle replica answers a scrape.}
             exp_labels: {severity: critical}
 
-  - name: only the replica that is up and has no gauges is cut off from Redis
+  - name: only the replica that is cut off from Redis alerts
     interval: 1m
     input_series:
-      - {series: 'up{job="settle",instance="a"}', values: 1x10}
-      - {series: 'up{job="settle",instance="b"}', values: 1x10}
-      - {series: 'up{job="settle",instance="c"}', values: 0x10}
-      - {series: 'settle_pending_keys{job="settle",instance="a",aggregate="board"}', values: 0x10}
-      - {series: 'settle_pending_keys{job="settle",instance="b",aggregate="board"}', values: 0x4 stale}
+      - {series: 'settle_redis_up{job="settle",instance="a"}', values: 1x10}
+      - {series: 'settle_redis_up{job="settle",instance="b"}', values: 1x4 0x5}
     alert_rule_test:
       - {alertname: SettleRedisUnreachable, eval_time: 6m}
       - alertname: SettleRedisUnreachable
@@ -112,3 +109,55 @@ tests:
         exp_alerts:
           - exp_annotations: {summary: "a lost leases, so rebuilds were thrown away."}
             exp_labels: {severity: warning, job: settle, instance: a}
+
+  - name: an aggregate with no worker alerts only if it has events
+    interval: 1m
+    input_series:
+      - {series: 'settle_workers{job="settle",instance="a",aggregate="board"}', values: 0x10}
+      - {series: 'settle_backlog_events{job="settle",instance="a",aggregate="board"}', values: 3x10}
+      - {series: 'settle_workers{job="settle",instance="a",aggregate="retired"}', values: 0x10}
+      - {series: 'settle_backlog_events{job="settle",instance="a",aggregate="retired"}', values: 0x10}
+      - {series: 'settle_workers{job="settle",instance="a",aggregate="report"}', values: 1x10}
+      - {series: 'settle_backlog_events{job="settle",instance="a",aggregate="report"}', values: 3x10}
+    alert_rule_test:
+      - alertname: SettleNoWorker
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: board has events and no worker.}
+            exp_labels: {severity: critical, job: settle, aggregate: board}
+
+  - name: an outbox alerts when it is behind and when it fails
+    interval: 1m
+    input_series:
+      - {series: 'settle_outbox_oldest_wait_seconds{job="settle",instance="a",outbox="behind"}', values: 90x10}
+      - {series: 'settle_outbox_failing{job="settle",instance="a",outbox="behind"}', values: 0x10}
+      - {series: 'settle_outbox_oldest_wait_seconds{job="settle",instance="a",outbox="broken"}', values: 0x10}
+      - {series: 'settle_outbox_failing{job="settle",instance="a",outbox="broken"}', values: 1x10}
+      - {series: 'settle_outbox_oldest_wait_seconds{job="settle",instance="a",outbox="well"}', values: 2x10}
+      - {series: 'settle_outbox_failing{job="settle",instance="a",outbox="well"}', values: 0 1 0x8}
+    alert_rule_test:
+      - alertname: SettleOutboxStuck
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: The outbox behind is failing or behind.}
+            exp_labels: {severity: critical, job: settle, outbox: behind}
+          - exp_annotations: {summary: The outbox broken is failing or behind.}
+            exp_labels: {severity: critical, job: settle, outbox: broken}
+
+  - name: a route alerts when it is behind and when it fails
+    interval: 1m
+    input_series:
+      - {series: 'settle_route_oldest_wait_seconds{job="settle",instance="a",route="behind"}', values: 90x10}
+      - {series: 'settle_route_failing{job="settle",instance="a",route="behind"}', values: 0x10}
+      - {series: 'settle_route_oldest_wait_seconds{job="settle",instance="a",route="broken"}', values: 0x10}
+      - {series: 'settle_route_failing{job="settle",instance="a",route="broken"}', values: 1x10}
+      - {series: 'settle_route_oldest_wait_seconds{job="settle",instance="a",route="well"}', values: 2x10}
+      - {series: 'settle_route_failing{job="settle",instance="a",route="well"}', values: 0 1 0x8}
+    alert_rule_test:
+      - alertname: SettleRouteStuck
+        eval_time: 5m
+        exp_alerts:
+          - exp_annotations: {summary: The route behind is failing or behind.}
+            exp_labels: {severity: critical, job: settle, route: behind}
+          - exp_annotations: {summary: The route broken is failing or behind.}
+            exp_labels: {severity: critical, job: settle, route: broken}

@@ -72,6 +72,9 @@ func (c *Cluster) Client() *redis.ClusterClient {
 	return rdb
 }
 
+// Servers returns the masters and the replicas.
+func (c *Cluster) Servers() []*Redis { return servers(c.nodes) }
+
 // Masters returns the servers that are masters now.
 func (c *Cluster) Masters() []*Redis { return servers(c.masters()) }
 
