@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/settle/settle/bench/system"
+)
+
+const (
+	measured = "board" // the queue, or aggregate, whose rebuilds are counted
+	workers  = 3
+	debounce = 300 * time.Millisecond
+	// Two batches are in flight, so that Redis works on one while the next is encoded.
+	batch, batchSenders = 1000, 2
+)
+
+// A work is one kind of load, and one table of the report.
+type work struct {
+	name     string // on the command line
+	title    string
+	unit     string // of result.value
+	per      string // what result.cpu is the cost of; empty if it means nothing
+	debounce time.Duration
+	systems  []*system.System
+	run      func(ctx context.Context, t *trial) (result, error)
+	columns  []column // beyond the value and the CPU
+
+	race bool // the target is a ratio to the best peer's value
+	long bool // too long to repeat
+}
+
+// A result is what one run measured.
+type result struct {
+	value   float64
+	cpu     float64 // Redis's, in microseconds for each unit of work
+	elapsed time.Duration
+
+	events, keys    int // that were sent, and so changed
+	rebuilds, stale int
+	accepted        float64 // events a second, as the producer saw it
+
+	earliest, median float64 // lateness, in milliseconds
+	longestWait      float64 // for a lock, in milliseconds
+
+	workerBytes, bytesPerKey, peakPerKey float64
+}
+
+// queues lists the systems that keep keys fresh, with the River that suits the work.
+func queues(river *system.System) []*system.System {
+	return []*system.System{
+		system.Settle, system.Asynq, system.AsynqTuned, system.AsynqGroups, river, system.BullMQ, system.PubSub,
+	}
+}
+
+var (
+	storm = &work{
+		name: "storm", title: "Storm: 100,000 events on 1,000 keys, in batches",
+		unit: "events/s", per: "event", debounce: debounce, race: true,
+		systems: []*system.System{
+			system.Settle, system.SettleXADD, system.Asynq, system.AsynqTuned, system.AsynqGroups,
+			system.River, system.BullMQ, system.PubSub, system.XADD,
+		},
+		run:     throughput(system.Load{Events: 100_000, Keys: 1000, Batch: batch, Senders: batchSenders}),
+		columns: []column{acceptedColumn, eventsColumn, rebuildsColumn, staleColumn},
+	}
+	singly = &work{
+		name: "singly", title: "The same storm from 32 callers, one event a call",
+		unit: "events/s", per: "event", debounce: debounce, race: true, systems: queues(system.River),
+		run:     throughput(system.Load{Events: 100_000, Keys: 1000, Batch: 1, Senders: 32}),
+		columns: storm.columns,
+	}
+	distinct = &work{
+		name: "distinct", title: "20,000 distinct keys, no debounce",
+		unit: "keys/s", per: "key", race: true,
+		systems: []*system.System{system.Settle, system.Asynq, system.AsynqTuned, system.River, system.BullMQ, system.PubSub},
+		run:     throughput(system.Load{Events: 20_000, Keys: 20_000, Batch: batch, Senders: batchSenders}),
+		columns: []column{eventsColumn, rebuildsColumn, staleColumn},
+	}
+	drain = &work{
+		name: "drain", title: "Draining a backlog of 1 million events on 1,000 keys",
+		unit: "events/s", per: "event", debounce: debounce, systems: []*system.System{system.SettleXADD, system.XADD},
+		run:     backlog(1_000_000),
+		columns: []column{secondsColumn, rebuildsColumn, staleColumn},
+	}
+	drainTenth = &work{
+		name: "drain-tenth", title: "Draining a backlog of 100,000 events on 1,000 keys",
+		unit: "events/s", per: "event", debounce: debounce, systems: []*system.System{system.SettleXADD},
+		run:     backlog(100_000),
+		columns: drain.columns,
+	}
+	late = &work{
+		name: "late", title: "Lateness past the debounce, at 200 events a second",
+		unit: "p99 ms", per: "event", debounce: debounce, systems: queues(system.RiverSnooze),
+		run:     lateness(false),
+		columns: []column{medianColumn, earliestColumn, rebuildsColumn, staleColumn},
+	}
+	neighbour = &work{
+		name: "neighbour", title: "The same lateness while another aggregate storms",
+		unit: "p99 ms", debounce: debounce, systems: queues(system.RiverSnooze),
+		run:     lateness(true),
+		columns: late.columns,
+	}
+	midRebuild = &work{
+		name: "mid-rebuild", title: "100 keys changed during their rebuild",
+		unit: "keys left stale", systems: queues(system.River),
+		run:     changeMidRebuild,
+		columns: []column{rebuildsColumn},
+	}
+	lock = &work{
+		name: "lock", title: "Lock and release, uncontended",
+		unit: "locks/s", per: "lock", race: true, systems: []*system.System{system.Settle, system.Redislock, system.Redsync},
+		run: lockAlone,
+	}
+	handOver = &work{
+		name: "hand-over", title: "Handing one lock over among 32 waiters",
+		unit: "hand-overs/s", per: "hand-over", race: true,
+		systems: []*system.System{system.Settle, system.Redislock, system.RedislockTuned, system.Redsync, system.RedsyncTuned},
+		run:     lockContended,
+		columns: []column{longestWaitColumn},
+	}
+	keysTenth = &work{
+		name: "keys-tenth", title: "100,000 distinct keys on one worker",
+		unit: "keys/s", per: "key", long: true, systems: []*system.System{system.Settle},
+		run:     footprint(100_000),
+		columns: []column{secondsColumn, workerColumn, bytesColumn, peakColumn, rebuildsColumn, staleColumn},
+	}
+	keys = &work{
+		name: "keys", title: "1 million distinct keys on one worker",
+		unit: "keys/s", per: "key", long: true, systems: []*system.System{system.Settle},
+		run:     footprint(1_000_000),
+		columns: keysTenth.columns,
+	}
+)
+
+var works = []*work{storm, singly, distinct, drain, drainTenth, late, neighbour, midRebuild, lock, handOver, keysTenth, keys}
