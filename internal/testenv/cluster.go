@@ -79,17 +79,17 @@ func (c *Cluster) Servers() []*Redis { return servers(c.nodes) }
 func (c *Cluster) Masters() []*Redis { return servers(c.masters()) }
 
 // Master returns the server that owns key, such as "settle:{board}:events".
-func (c *Cluster) Master(key string) *Redis { return c.owner(c.slot(key)).Redis }
+func (c *Cluster) Master(key string) *Redis { return c.owner(key).Redis }
 
 // Replicas returns the replicas of the server that owns key.
-func (c *Cluster) Replicas(key string) []*Redis { return servers(c.replicas(c.owner(c.slot(key)))) }
+func (c *Cluster) Replicas(key string) []*Redis { return servers(c.replicas(c.owner(key))) }
 
 // MigrateSlot moves key's slot to another master in the steps that
 // "redis-cli --cluster reshard" takes: ten keys at a time, while clients go on.
 func (c *Cluster) MigrateSlot(key string) {
 	c.tb.Helper()
-	slot, masters := c.slot(key), c.masters()
-	from := c.owner(slot)
+	from, masters := c.owner(key), c.masters()
+	slot := from.do("cluster", "keyslot", key).Val()
 	to := masters[(slices.Index(masters, from)+1)%len(masters)]
 	host, port := to.hostPort()
 
@@ -113,7 +113,7 @@ func (c *Cluster) MigrateSlot(key string) {
 // The old master then comes back as a replica.
 func (c *Cluster) Failover(key string) {
 	c.tb.Helper()
-	old := c.owner(c.slot(key))
+	old := c.owner(key)
 	replicas := c.replicas(old)
 	require.NotEmpty(c.tb, replicas, "a failover needs a cluster with replicas")
 	old.Kill()
@@ -129,10 +129,6 @@ func (c *Cluster) Failover(key string) {
 
 func (n node) id() string { return n.do("cluster", "myid").Val().(string) }
 
-func (c *Cluster) slot(key string) int {
-	return int(c.nodes[0].do("cluster", "keyslot", key).Val().(int64))
-}
-
 func (c *Cluster) masters() []node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(n node) bool { return !n.isMaster() })
 }
@@ -144,12 +140,12 @@ func (c *Cluster) replicas(master node) []node {
 	})
 }
 
-func (c *Cluster) owner(slot int) node {
+func (c *Cluster) owner(key string) node {
 	c.tb.Helper()
-	ranges, err := c.nodes[0].admin.ClusterSlots(c.tb.Context()).Result()
-	require.NoError(c.tb, err)
-	owned := ranges[slices.IndexFunc(ranges, func(r redis.ClusterSlot) bool { return r.Start <= slot && slot <= r.End })]
-	return c.nodes[slices.IndexFunc(c.nodes, func(n node) bool { return n.Addr == owned.Nodes[0].Addr })]
+	// Every other server answers MOVED.
+	i := slices.IndexFunc(c.nodes, func(n node) bool { return n.admin.Exists(c.tb.Context(), key).Err() == nil })
+	require.GreaterOrEqual(c.tb, i, 0, "no server owns %s", key)
+	return c.nodes[i]
 }
 
 // awaitAgreement waits until every node is up and has the same view of the rest.
