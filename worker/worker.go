@@ -1,0 +1,207 @@
+// Package worker keeps aggregates fresh. Run any number of workers on one Redis:
+// together they debounce each key's invalidations, rebuild it once under a lease,
+// store the value and tell its subscribers.
+//
+// Through crashes, pauses and lost connections, and for as long as Redis keeps
+// the writes that it acknowledged:
+//
+//   - No change is lost. Those that arrive during a rebuild cause one follow-up.
+//   - A burst causes one rebuild, however many workers there are.
+//   - A key that keeps changing is still rebuilt within its [MaxWait].
+//   - One worker owns a key at a time, and one that lost its lease stores nothing.
+//   - A value and its notification are stored atomically.
+//   - A bad event, a panic or a hung handler does not stop other aggregates.
+package worker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/keyspace"
+	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/wake"
+)
+
+// Options configure a [Worker]. The zero value of each gives its default.
+type Options struct {
+	// Namespace is the prefix of every Redis key. The default is "settle".
+	Namespace string
+	// Concurrency is how many rebuilds this worker runs at once: 64 by default.
+	// An aggregate with none running may always start one more.
+	Concurrency int
+	// Lease is how long a dead worker keeps its keys from the others: 10s by default.
+	Lease time.Duration
+	// ShutdownGrace is how long running rebuilds get to finish once Run's context
+	// ends, before their keys are handed back: 25s by default, none if negative.
+	ShutdownGrace time.Duration
+	// WaitReplicas is how many replicas must hold an [OnChange] invalidation.
+	WaitReplicas int
+	// Logger logs nothing by default.
+	Logger zerolog.Logger
+	Hooks  Hooks
+}
+
+// A Worker rebuilds the keys of the aggregates that it handles.
+type Worker struct {
+	opts   Options
+	store  *store.Store
+	self   store.Worker
+	slots  *slots
+	health *health
+
+	mu         sync.Mutex
+	aggregates map[string]*aggregate
+	faults     []error // of Handle, for Run to report
+	ran        bool
+}
+
+// New returns a Worker that handles nothing yet. It never closes rdb. For its
+// blocking reads it opens a few connections of its own, with rdb's options.
+func New(rdb redis.UniversalClient, opts Options) (*Worker, error) {
+	opts.Concurrency = cmp.Or(opts.Concurrency, 64)
+	opts.Lease = cmp.Or(opts.Lease, lease.Default)
+	opts.ShutdownGrace = max(cmp.Or(opts.ShutdownGrace, 25*time.Second), 0)
+	switch {
+	case rdb == nil:
+		return nil, fmt.Errorf("%w: the Redis client is nil", event.ErrInvalid)
+	case opts.Concurrency < 0 || opts.WaitReplicas < 0:
+		return nil, fmt.Errorf("%w: Concurrency and WaitReplicas may not be negative", event.ErrInvalid)
+	case opts.Lease < lease.Min:
+		return nil, fmt.Errorf("%w: a Lease of %v is too short to renew; the least is %v", event.ErrInvalid, opts.Lease, lease.Min)
+	}
+	if err := keyspace.CheckNamespace(opts.Namespace); err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname()
+	self := store.Worker{
+		ID: strings.ToLower(rand.Text()[:12]), Host: host, PID: os.Getpid(), Slots: opts.Concurrency,
+		Aggregates: map[string]string{},
+	}
+	opts.Logger = opts.Logger.With().Str("worker", self.ID).Logger()
+	return &Worker{
+		opts: opts, store: store.New(rdb, opts.Namespace), self: self,
+		slots: &slots{free: opts.Concurrency}, health: newHealth(opts.Logger),
+		aggregates: map[string]*aggregate{},
+	}, nil
+}
+
+// Handle makes the worker rebuild an aggregate's keys with handler. Call it before
+// [Worker.Run], which reports any fault in its arguments.
+func (w *Worker) Handle(aggregate string, handler handlers.Handler, policies ...Policy) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ran {
+		panic("worker: Handle called after Run")
+	}
+	a, err := newAggregate(w, aggregate, handler, policies)
+	if err == nil && w.aggregates[aggregate] != nil {
+		err = errors.New("it is handled twice")
+	}
+	if err != nil {
+		w.faults = append(w.faults, fmt.Errorf("%w: aggregate %q: %w", event.ErrInvalid, aggregate, err))
+		return
+	}
+	w.aggregates[aggregate], w.self.Aggregates[aggregate] = a, a.def.Revision
+}
+
+// Ready returns nil while the worker runs and events flow, or else the reason.
+func (w *Worker) Ready() error { return w.health.check() }
+
+// Run works until ctx ends, then lets running rebuilds finish and returns nil. It
+// waits out an unreachable Redis, also at the start. It returns an error at once
+// for a fault in a call of Handle, and when Redis holds the data of a later release.
+// A Worker runs only once.
+func (w *Worker) Run(ctx context.Context) error {
+	aggregates, err := w.seal()
+	if err != nil {
+		return err
+	}
+	defer w.health.enter(errStopped)
+	roster := &roster{worker: w, aggregates: aggregates}
+	if err := roster.join(ctx); err != nil || ctx.Err() != nil {
+		return err
+	}
+
+	// Shutdown has three steps: take no more work, cancel the work in hand, give up on Redis.
+	taking, stopTaking := context.WithCancel(ctx)
+	defer stopTaking()
+	working, stopWorking := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopWorking(nil)
+	talking, stopTalking := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopTalking()
+
+	var (
+		loops, heartbeat sync.WaitGroup
+		fatal            error
+	)
+	heartbeat.Go(func() {
+		fatal = roster.beat(working)
+		stopTaking()
+	})
+	hub := wake.NewHub(w.store.Redis())
+	for _, a := range aggregates {
+		defer hub.Listen(a.queue.WakeChannel(), a.woken)()
+		loops.Go(func() { newDispatcher(a).run(taking, working, talking) })
+		loops.Go(func() { a.upkeep(taking) })
+	}
+	loops.Go(func() { w.ingest(taking, talking, aggregates) })
+	w.opts.Logger.Info().Int("aggregates", len(aggregates)).Msg("worker started")
+
+	<-taking.Done()
+	w.health.enter(errDraining)
+	defer time.AfterFunc(w.opts.ShutdownGrace, func() { stopWorking(errHandedBack) }).Stop()
+	defer time.AfterFunc(w.opts.ShutdownGrace+farewell, stopTalking).Stop()
+	loops.Wait()
+	stopWorking(nil)
+	heartbeat.Wait()
+	if fatal == nil {
+		roster.leave(talking)
+	}
+	w.opts.Logger.Info().Msg("worker stopped")
+	return fatal
+}
+
+// farewell is how long Redis gets to hear a worker's last words.
+const farewell = 2 * time.Second
+
+// seal ends the calls of Handle, and checks what they add up to.
+func (w *Worker) seal() ([]*aggregate, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.ran {
+		return nil, errors.New("worker: Run called twice; make a new Worker")
+	}
+	w.ran, w.self.Started = true, time.Now().UTC()
+
+	names := slices.Sorted(maps.Keys(w.aggregates))
+	cycle := template.Cycle(names, func(name string) []event.Target {
+		if a := w.aggregates[name]; a != nil {
+			return a.onChange
+		}
+		return nil
+	})
+	if cycle != nil {
+		w.faults = append(w.faults, fmt.Errorf("%w: OnChange goes round in a cycle: %s", event.ErrInvalid, strings.Join(cycle, " -> ")))
+	}
+	aggregates := make([]*aggregate, len(names))
+	for i, name := range names {
+		aggregates[i] = w.aggregates[name]
+	}
+	return aggregates, errors.Join(w.faults...)
+}
