@@ -43,7 +43,7 @@ func readAggregate(n node) Aggregate {
 
 	keys := keyspace{pattern: pattern, noKey: a.NoKey && sound(), place: o.field("on_change")}
 	if keys.noKey {
-		keys.pattern = onlyEmptyKey
+		keys.pattern, fillable = onlyEmptyKey, onlyEmptyKey.Names()
 		if a.KeyPattern != "" {
 			patternField.warnf("has no effect: the handler never uses the key, so the only key is the empty one")
 		}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/caarlos0/env/v11"
+
+	"github.com/settle/settle/internal/lease"
 )
 
 // Env holds the SETTLE_* variables.
@@ -128,7 +130,7 @@ func (e *Env) check(refuse func(name string, why any)) {
 	if e.Concurrency == 0 {
 		refuse("SETTLE_CONCURRENCY", "must be at least 1")
 	}
-	if e.Lease == 0 {
-		refuse("SETTLE_LEASE", "must be longer than zero")
+	if e.Lease < lease.Min {
+		refuse("SETTLE_LEASE", "is too short to renew; the least is "+lease.Min.String())
 	}
 }

@@ -77,6 +77,7 @@ func TestOneMistakeIsOneFaultThatNamesItsCause(t *testing.T) {
 		{keyed + "warm: [" + strings.Repeat("k", 513) + "]", "at most 512 bytes"},
 		{keyed + "key_pattern: '('\n    warm: [x]", "4: aggregates.a.key_pattern: not a regular expression"},
 		{keyed + "key_pattern: '\\d+'\n    warm: [1, x]", `5: aggregates.a.warm[1]: "x" does not fit`},
+		{keyless + "key_pattern: '(?P<id>.*)'\n    on_change: [{aggregate: b, key: '{id}'}]", "nothing fills {id}"},
 		{keyless + "warm: [1]", "never uses the key"},
 		{keyed + "on_change: [{aggregate: a, all: true}]", "a -> a"},
 		{keyed + "on_change: [{aggregate: b, key: {key}}]", `put it in quotes: "{key}"`},
