@@ -1,0 +1,121 @@
+package telemetry
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/settle/settle/internal/admin"
+)
+
+// statusTimeout leaves a scrape time to answer while Redis hangs.
+const statusTimeout = 2 * time.Second
+
+// A gauge reads one figure of a T.
+type gauge[T any] struct {
+	desc *prometheus.Desc
+	read func(T) float64
+}
+
+func aggregateGauge(name, help string, read func(admin.Aggregate) float64) gauge[admin.Aggregate] {
+	return gauge[admin.Aggregate]{prometheus.NewDesc("settle_"+name, help, []string{"aggregate"}, nil), read}
+}
+
+var aggregateGauges = []gauge[admin.Aggregate]{
+	aggregateGauge("backlog_events", "Events that no worker has read yet, fleet-wide.",
+		func(a admin.Aggregate) float64 { return float64(a.Backlog) }),
+	aggregateGauge("pending_keys", "Stale keys, fleet-wide.",
+		func(a admin.Aggregate) float64 { return float64(a.Pending) }),
+	aggregateGauge("runnable_keys", "Keys that are due and wait only for a free slot, fleet-wide. Scale on this.",
+		func(a admin.Aggregate) float64 { return float64(a.Runnable) }),
+	aggregateGauge("running_keys", "Rebuilds under way, fleet-wide.",
+		func(a admin.Aggregate) float64 { return float64(a.Running) }),
+	aggregateGauge("failing_keys", "Keys in retry or parked, fleet-wide.",
+		func(a admin.Aggregate) float64 { return float64(a.Failing) }),
+	aggregateGauge("oldest_wait_seconds", "Age of the oldest event that no rebuild covers, fleet-wide.",
+		func(a admin.Aggregate) float64 { return float64(a.OldestWait) }),
+	aggregateGauge("workers", "Live workers that handle the aggregate.",
+		func(a admin.Aggregate) float64 { return float64(a.Workers) }),
+	aggregateGauge("paused", "1 if the aggregate is paused.",
+		func(a admin.Aggregate) float64 { return oneIf(a.Paused) }),
+}
+
+var (
+	routeGauges  = feedGauges("route", "messages")
+	outboxGauges = feedGauges("outbox", "rows")
+	redisUp      = prometheus.NewDesc("settle_redis_up", "1 if this scrape could read the fleet's state from Redis.", nil, nil)
+)
+
+func feedGauges(kind, unit string) []gauge[admin.Feed] {
+	desc := func(name, help string) *prometheus.Desc {
+		return prometheus.NewDesc("settle_"+kind+"_"+name, help, []string{kind}, nil)
+	}
+	return []gauge[admin.Feed]{
+		{desc("lag_"+unit, "The "+unit+" that wait to become invalidations."),
+			func(f admin.Feed) float64 { return float64(f.Lag) }},
+		{desc("oldest_wait_seconds", "Age of the oldest of the "+unit+" that wait."),
+			func(f admin.Feed) float64 { return float64(f.OldestWait) }},
+		{desc("failing", "1 if the "+kind+" reports an error."),
+			func(f admin.Feed) float64 { return oneIf(f.Error != "") }},
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// fleetCollector reads the fleet's gauges at each scrape. What it cannot read it
+// leaves out, since a zero would tell an autoscaler that all is well.
+type fleetCollector struct {
+	fleet admin.Fleet
+	log   zerolog.Logger
+}
+
+func (fleetCollector) Describe(descs chan<- *prometheus.Desc) {
+	descs <- redisUp
+	describe(descs, aggregateGauges)
+	describe(descs, routeGauges)
+	describe(descs, outboxGauges)
+}
+
+func (c fleetCollector) Collect(metrics chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
+	defer cancel()
+	status, err := c.fleet.Status(ctx)
+	if err != nil {
+		c.log.Debug().Err(err).Msg("a scrape could not read the fleet's state") // the worker reports an outage
+	}
+	metrics <- prometheus.MustNewConstMetric(redisUp, prometheus.GaugeValue, oneIf(err == nil))
+	for _, aggregate := range status.Aggregates {
+		if aggregate.Error == "" {
+			collect(metrics, aggregateGauges, aggregate, aggregate.Name)
+		}
+	}
+	for _, route := range status.Routes {
+		collect(metrics, routeGauges, route, route.Name)
+	}
+	for _, outbox := range status.Outboxes {
+		collect(metrics, outboxGauges, outbox, outbox.Name)
+	}
+}
+
+func describe[T any](descs chan<- *prometheus.Desc, gauges []gauge[T]) {
+	for _, g := range gauges {
+		descs <- g.desc
+	}
+}
+
+func collect[T any](metrics chan<- prometheus.Metric, gauges []gauge[T], of T, label string) {
+	for _, g := range gauges {
+		metric, err := prometheus.NewConstMetric(g.desc, prometheus.GaugeValue, g.read(of), label)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(g.desc, err)
+		}
+		metrics <- metric
+	}
+}
