@@ -6,6 +6,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -31,61 +32,90 @@ func RenewEvery(ttl time.Duration) time.Duration { return ttl / 3 }
 type Lease struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	expiry *time.Timer
 	ttl    time.Duration
+
+	mu       sync.Mutex
+	deadline time.Time
+	expiry   *time.Timer
+	renewal  *time.Timer // set by Keep
+	ended    bool
+	lost     bool
 }
 
 // Hold starts the countdown of a lease that was asked for at sent.
 func Hold(ctx context.Context, sent time.Time, ttl time.Duration) *Lease {
-	l := &Lease{ttl: ttl}
+	l := &Lease{ttl: ttl, deadline: sent.Add(ttl)}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
-	left := ttl - time.Since(sent)
-	if left <= 0 {
-		l.cancel(ErrLost)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	left := time.Until(l.deadline)
+	if l.expiry = time.AfterFunc(left, func() { l.End(ErrLost) }); left <= 0 {
+		l.end(ErrLost)
 	}
-	l.expiry = time.AfterFunc(left, func() { l.cancel(ErrLost) })
 	return l
 }
 
-// Context ends with the lease.
+// Context ends with the lease, or with the context given to Hold.
 func (l *Lease) Context() context.Context { return l.ctx }
 
-// Lost reports whether the lease ended by running out or being taken.
-func (l *Lease) Lost() bool { return errors.Is(context.Cause(l.ctx), ErrLost) }
+// Lost reports whether the lease has run out or been taken.
+func (l *Lease) Lost() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lost || !l.ended && time.Now().After(l.deadline)
+}
 
 // Renewed records the answer to a renewal that was sent at sent.
 func (l *Lease) Renewed(sent time.Time, owned bool) {
-	if owned {
-		l.expiry.Reset(l.ttl - time.Since(sent))
-	} else {
-		l.End(ErrLost)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !owned {
+		l.end(ErrLost)
+	} else if !l.ended {
+		l.deadline = sent.Add(l.ttl)
+		l.expiry.Reset(time.Until(l.deadline))
 	}
 }
 
-// End ends the context with cause, unless it has ended.
+// End stops the countdown and the renewals, and ends the context with cause.
 func (l *Lease) End(cause error) {
-	l.expiry.Stop()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.end(cause)
+}
+
+func (l *Lease) end(cause error) {
+	if l.ended {
+		return
+	}
+	l.ended, l.lost = true, errors.Is(cause, ErrLost)
+	if l.expiry.Stop(); l.renewal != nil {
+		l.renewal.Stop()
+	}
 	l.cancel(cause)
 }
 
-// Keep calls renew on schedule until the lease ends. A failed call is retried
-// for as long as the lease may still be held.
+// Keep has renew called on schedule until the lease ends, even after the holder's
+// own context has. A failed call is retried for as long as the lease may be held.
 func (l *Lease) Keep(renew func(context.Context) (owned bool, err error)) {
-	next := time.NewTimer(RenewEvery(l.ttl))
-	defer next.Stop()
-	for {
-		select {
-		case <-l.ctx.Done():
-			return
-		case <-next.C:
-		}
-		sent := time.Now()
-		owned, err := renew(l.ctx)
-		if err != nil {
-			next.Reset(l.ttl / 20)
-			continue
-		}
-		l.Renewed(sent, owned)
-		next.Reset(RenewEvery(l.ttl) - time.Since(sent))
+	every := RenewEvery(l.ttl)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended {
+		return
 	}
+	l.renewal = time.AfterFunc(time.Until(l.deadline)-l.ttl+every, func() {
+		sent, next := time.Now(), every/4
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), every)
+		defer cancel()
+		if owned, err := renew(ctx); err == nil {
+			l.Renewed(sent, owned)
+			next = every - time.Since(sent)
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if !l.ended {
+			l.renewal.Reset(next)
+		}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -77,6 +78,12 @@ func (s *Store) Leave(ctx context.Context, id string) error {
 // Workers lists the live workers.
 func (s *Store) Workers(ctx context.Context) ([]Worker, error) {
 	return readRoll(ctx, s, "workers", workerPatience, func(w *Worker, heard time.Time) { w.Seen = heard })
+}
+
+// IsHandled reports whether a live worker handles the aggregate.
+func (s *Store) IsHandled(ctx context.Context, aggregate string) (bool, error) {
+	workers, err := s.Workers(ctx)
+	return slices.ContainsFunc(workers, func(w Worker) bool { return w.Aggregates[aggregate] != "" }), err
 }
 
 // Catalog returns the definition of every aggregate that a worker has announced.

@@ -1,0 +1,78 @@
+// Package client is what an app uses of Settle: it sends invalidations, reads
+// values and watches them change.
+//
+// Any number of readers that miss a key cause one rebuild. An invalidation never
+// deletes a value: readers get the old one, marked stale, until the new one is
+// stored. A reader that must see its own write passes the receipt to [After].
+package client
+
+import (
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/keyspace"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/wake"
+)
+
+// A Client is safe for concurrent use; share one in a process. It needs no
+// closing: it has goroutines, and one Pub/Sub connection, only while calls wait.
+type Client struct {
+	store    *store.Store
+	replicas int
+	hub      *wake.Hub
+	fetched  *flight.Memo[fetchKey, *store.Value]
+	asked    askedLately
+
+	mu      sync.Mutex
+	senders map[string]*sender // by aggregate, while they have work
+	waits   map[string]*waits  // likewise
+	feeds   map[string]*feed
+}
+
+// An Option configures a [Client].
+type Option func(*options)
+
+type options struct {
+	namespace string
+	replicas  int
+}
+
+// Namespace sets the prefix of every Redis key. The default is "settle".
+func Namespace(namespace string) Option { return func(o *options) { o.namespace = namespace } }
+
+// WaitReplicas makes an invalidation count as accepted only once n replicas hold
+// it, so that a failover does not lose it.
+func WaitReplicas(n int) Option { return func(o *options) { o.replicas = max(n, 0) } }
+
+// New returns a Client. It never closes rdb.
+func New(rdb redis.UniversalClient, opts ...Option) *Client {
+	var o options
+	for _, apply := range opts {
+		apply(&o)
+	}
+	return &Client{
+		store: store.New(rdb, o.namespace), replicas: o.replicas, hub: wake.NewHub(rdb),
+		fetched: flight.NewMemo[fetchKey](fetchedBytes, sizeOf),
+		senders: map[string]*sender{}, waits: map[string]*waits{}, feeds: map[string]*feed{},
+	}
+}
+
+// Redis returns the client that c was made with.
+func (c *Client) Redis() redis.UniversalClient { return c.store.Redis() }
+
+// Namespace returns the prefix of c's Redis keys.
+func (c *Client) Namespace() string { return c.store.Namespace() }
+
+// A Ref names one key of an aggregate.
+type Ref struct{ Aggregate, Key string }
+
+func (c *Client) check(ref Ref) error {
+	if err := keyspace.CheckNamespace(c.Namespace()); err != nil {
+		return err
+	}
+	return event.Invalidation{Aggregate: ref.Aggregate, Key: ref.Key}.Validate()
+}

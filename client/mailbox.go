@@ -1,0 +1,86 @@
+package client
+
+import (
+	"container/list"
+	"context"
+	"sync"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/wake"
+)
+
+// mailboxKeys is how many keys a watcher may be behind on. It is above
+// MaxWatchKeys, so that a watcher of named keys never overflows.
+const mailboxKeys = 1024
+
+// A letter is a notice that all its watchers share, or a reset up to that notice.
+type letter struct {
+	notice *store.Notice
+	reset  bool
+}
+
+// A mailbox holds one watcher's unread letters, the newest for each key. Putting
+// one in never waits. They leave in the stream's order, so a letter's cursor skips
+// only letters that a later one replaces.
+type mailbox struct {
+	news wake.Signal
+
+	mu     sync.Mutex
+	unread list.List // of letter
+	byKey  map[Ref]*list.Element
+}
+
+func newMailbox() *mailbox { return &mailbox{news: wake.NewSignal(), byKey: map[Ref]*list.Element{}} }
+
+func (m *mailbox) put(notice *store.Notice) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	defer m.news.Raise()
+	ref := Ref{notice.Aggregate, notice.Key}
+	if old := m.byKey[ref]; old != nil {
+		// A state read on connect has no place in the stream, and may come late.
+		if notice.ID == (store.ID{}) && notice.Version <= old.Value.(letter).notice.Version {
+			return
+		}
+		m.unread.Remove(old)
+	} else if len(m.byKey) == mailboxKeys {
+		m.resetLocked(notice.Aggregate, notice.ID)
+		return
+	}
+	m.byKey[ref] = m.unread.PushBack(letter{notice: notice})
+}
+
+// reset replaces all unread letters with word that some are missing.
+func (m *mailbox) reset(aggregate string, upTo store.ID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.resetLocked(aggregate, upTo)
+	m.news.Raise()
+}
+
+func (m *mailbox) resetLocked(aggregate string, upTo store.ID) {
+	clear(m.byKey)
+	m.unread.Init().PushBack(letter{notice: &store.Notice{Notification: event.Notification{Aggregate: aggregate}, ID: upTo}, reset: true})
+}
+
+// take waits for the oldest letter, until ctx ends.
+func (m *mailbox) take(ctx context.Context) (letter, bool) {
+	for ctx.Err() == nil {
+		m.mu.Lock()
+		if oldest := m.unread.Front(); oldest != nil {
+			l := m.unread.Remove(oldest).(letter)
+			if !l.reset {
+				delete(m.byKey, Ref{l.notice.Aggregate, l.notice.Key})
+			}
+			m.mu.Unlock()
+			return l, true
+		}
+		m.mu.Unlock()
+		select {
+		case <-m.news:
+		case <-ctx.Done():
+		}
+	}
+	return letter{}, false
+}

@@ -1,0 +1,98 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/settle/settle/event"
+)
+
+// MaxWatchKeys is the most keys that one call of [Client.WatchKeys] takes.
+const MaxWatchKeys = 256
+
+// An Update is a key's new version or, from [Client.Watch], a reset.
+type Update struct {
+	event.Notification
+
+	// Data and ContentType are set with [WithValues]. Watchers share Data, so do not change it.
+	Data        []byte
+	ContentType string
+
+	// Cursor is what to give [Resume] to go on after this update. WatchKeys has none.
+	Cursor string
+	// Reset says that updates were missed. Read again whatever you show of the aggregate.
+	Reset bool
+}
+
+// A WatchOption configures a watch.
+type WatchOption func(*watchOptions)
+
+type watchOptions struct {
+	values bool
+	resume string
+	ready  func(cursor string)
+}
+
+// WithValues delivers each version with its value, which the process fetches once
+// for all its watchers.
+func WithValues() WatchOption { return func(o *watchOptions) { o.values = true } }
+
+// Resume starts [Client.Watch] after an update's cursor, from any process. If that
+// is too old, or is no cursor, the first update is a reset.
+func Resume(cursor string) WatchOption { return func(o *watchOptions) { o.resume = cursor } }
+
+// OnReady calls ready before the first update, once no later change can be missed,
+// with the cursor that the watch starts from.
+func OnReady(ready func(cursor string)) WatchOption { return func(o *watchOptions) { o.ready = ready } }
+
+// Watch yields the new versions of an aggregate's keys, until ctx ends or the loop
+// breaks. It yields an error only if it cannot start; later it waits out an
+// unreachable Redis, and catches up.
+//
+// A slow loop holds up nobody. It skips to each key's newest version or, when it
+// is behind on more than a thousand keys, gets a reset.
+func (c *Client) Watch(ctx context.Context, aggregate string, opts ...WatchOption) iter.Seq2[Update, error] {
+	return c.watch(ctx, opts, func(w *watcher) error {
+		if err := c.check(Ref{Aggregate: aggregate}); err != nil {
+			return err
+		}
+		live, err := w.follow(ctx, aggregate, nil)
+		if err != nil {
+			return err
+		}
+		if w.resume == "" {
+			w.begin(live.String())
+			return nil
+		}
+		return w.replay(ctx, aggregate, live)
+	})
+}
+
+// WatchKeys yields the state of each key, and then its new versions, as
+// [Client.Watch] does. A key that has no value is built, and none expires while it
+// is watched. There are no resets: each key always ends on its newest version.
+func (c *Client) WatchKeys(ctx context.Context, refs []Ref, opts ...WatchOption) iter.Seq2[Update, error] {
+	return c.watch(ctx, opts, func(w *watcher) error {
+		if len(refs) == 0 || len(refs) > MaxWatchKeys {
+			return fmt.Errorf("%w: a watch takes 1 to %d keys, not %d", event.ErrInvalid, MaxWatchKeys, len(refs))
+		}
+		keys := map[string][]string{}
+		w.versions = make(map[Ref]int64, len(refs))
+		for _, ref := range refs {
+			if err := c.check(ref); err != nil {
+				return err
+			}
+			if _, twice := w.versions[ref]; !twice {
+				keys[ref.Aggregate], w.versions[ref] = append(keys[ref.Aggregate], ref.Key), 0
+			}
+		}
+		for aggregate, keys := range keys {
+			if _, err := w.follow(ctx, aggregate, keys); err != nil {
+				return err
+			}
+		}
+		w.begin("")
+		return nil
+	})
+}

@@ -1,0 +1,154 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/wake"
+)
+
+// A watcher is one loop over a watch.
+type watcher struct {
+	watchOptions
+	client   *Client
+	yield    func(Update, error) bool
+	mailbox  *mailbox
+	versions map[Ref]int64 // of named keys, as last yielded
+	cursor   store.ID      // of a whole aggregate: all up to here has been yielded
+	leave    []func()
+}
+
+var errLoopBroke = errors.New("the loop broke")
+
+func (c *Client) watch(ctx context.Context, opts []WatchOption, start func(*watcher) error) iter.Seq2[Update, error] {
+	return func(yield func(Update, error) bool) {
+		w := &watcher{client: c, yield: yield, mailbox: newMailbox()}
+		for _, apply := range opts {
+			apply(&w.watchOptions)
+		}
+		defer func() {
+			for _, leave := range w.leave {
+				leave()
+			}
+		}()
+		if err := start(w); err != nil {
+			if !errors.Is(err, errLoopBroke) && ctx.Err() == nil {
+				yield(Update{}, err)
+			}
+			return
+		}
+		for {
+			if letter, ok := w.mailbox.take(ctx); !ok || !w.deliver(ctx, letter) {
+				return
+			}
+		}
+	}
+}
+
+func (w *watcher) begin(cursor string) {
+	if w.ready != nil {
+		w.ready(cursor)
+	}
+}
+
+// replay yields what came between the cursor to resume from and the live updates.
+func (w *watcher) replay(ctx context.Context, aggregate string, live store.ID) error {
+	from, ok := store.ParseID(w.resume)
+	for first := true; first || from.Before(live); first = false {
+		var (
+			notices []store.Notice
+			gap     = !ok
+			err     error
+		)
+		if ok {
+			if notices, gap, err = w.client.store.Notices(ctx, aggregate, from); err != nil {
+				return err
+			}
+		}
+		if gap = gap || len(notices) == 0 && from.Before(live); first && gap {
+			w.begin("")
+		} else if first {
+			w.begin(w.resume)
+		}
+		if gap {
+			notices = []store.Notice{{Notification: event.Notification{Aggregate: aggregate}, ID: live}}
+		}
+		w.cursor = from
+		for i := range notices {
+			if !w.deliver(ctx, letter{notice: &notices[i], reset: gap}) {
+				return errLoopBroke
+			}
+			from = notices[i].ID
+		}
+	}
+	return nil
+}
+
+// deliver yields a letter unless it is old news, and reports whether to go on.
+func (w *watcher) deliver(ctx context.Context, l letter) bool {
+	update, ref := Update{Notification: l.notice.Notification, Reset: l.reset}, Ref{l.notice.Aggregate, l.notice.Key}
+	if w.versions == nil {
+		if !l.reset && !w.cursor.Before(l.notice.ID) {
+			return true
+		}
+		w.cursor, update.Cursor = l.notice.ID, l.notice.ID.String()
+	} else if update.Version <= w.versions[ref] {
+		return true
+	}
+
+	if w.values && !l.reset {
+		value, ok := w.client.fetch(ctx, ref, update.Version)
+		switch {
+		case !ok:
+			return false
+		case value != nil:
+			// It may be newer than the notification, and goes out as what it is.
+			update.Version, update.BuiltAt, update.Absent = value.Version, value.BuiltAt, value.Absent
+			update.Data, update.ContentType = value.Data, value.ContentType
+		case w.versions != nil:
+			w.client.recheck(ref) // it is gone already; have it built again
+			return true
+		default:
+			update = Update{Notification: event.Notification{Aggregate: ref.Aggregate}, Cursor: update.Cursor, Reset: true}
+		}
+	}
+	if w.versions != nil {
+		w.versions[ref] = update.Version
+	}
+	return w.yield(update, nil)
+}
+
+// fetchedBytes bounds the values that a Client keeps for its watchers.
+const fetchedBytes = 32 << 20
+
+type fetchKey struct {
+	Ref
+	version int64
+}
+
+func sizeOf(v *store.Value) int { return 1024 + len(v.Data) }
+
+var errGone = errors.New("the value is gone")
+
+// fetch returns that version of a value or a later one, or nil if it has none.
+func (c *Client) fetch(ctx context.Context, ref Ref, version int64) (value *store.Value, ok bool) {
+	for {
+		value, err := c.fetched.Do(ctx, fetchKey{ref, version}, func(ctx context.Context) (*store.Value, error) {
+			value, err := c.store.Read(ctx, ref.Aggregate, ref.Key)
+			if err == nil && (value == nil || value.Version < version) {
+				return nil, errGone
+			}
+			return value, err
+		})
+		if err == nil || errors.Is(err, errGone) {
+			return value, true
+		}
+		if !wake.Sleep(ctx, 250*time.Millisecond) {
+			return nil, false
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package lockmgr
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/keyspace"
+	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/wake"
+)
+
+var (
+	//go:embed queue.lua
+	queueLua string
+	//go:embed acquire.lua
+	acquireLua string
+	//go:embed release.lua
+	releaseLua string
+	//go:embed renew.lua
+	renewLua string
+
+	acquireScript = redis.NewScript(lease.Lua + queueLua + acquireLua)
+	releaseScript = redis.NewScript(lease.Lua + queueLua + releaseLua)
+	renewScript   = redis.NewScript(lease.Lua + queueLua + renewLua)
+)
+
+const (
+	// askEvery is the timer behind Pub/Sub, and how a waiter shows that it lives.
+	askEvery = 500 * time.Millisecond
+	// patience is how long a silent waiter keeps its place, and so holds up the rest.
+	patience = 4 * askEvery
+)
+
+// Acquire takes the named lock, or returns an error matching [ErrBusy]. The caller
+// must call [Lock.Release], even after ctx has ended. Prefer [Manager.Do].
+func (m *Manager) Acquire(ctx context.Context, name string, opts ...LockOption) (*Lock, error) {
+	o := lockOptions{lease: lease.Default}
+	for _, apply := range opts {
+		apply(&o)
+	}
+	if o.lease < lease.Min {
+		return nil, fmt.Errorf("%w: a lease of %v is too short; the least is %v", event.ErrInvalid, o.lease, lease.Min)
+	}
+	if err := keyspace.CheckNamespace(m.namespace); err != nil {
+		return nil, err
+	}
+	prefix := m.namespace + ":" + keyspace.Tag("lock", name)
+	l := &Lock{
+		manager: m, event: Event{Name: name}, token: m.id + ":" + strconv.FormatInt(m.tokens.Add(1), 36),
+		keys: []string{prefix, prefix + ":fence", prefix + ":queue", prefix + ":patience"},
+	}
+
+	began := time.Now()
+	sent, err := l.acquire(ctx, o, began.Add(o.wait))
+	l.acquired = time.Now()
+	if l.event.Waited = l.acquired.Sub(began); err != nil {
+		l.event.Err = fmt.Errorf("lock %q: %w", name, err)
+		m.report(l.event)
+		return nil, l.event.Err
+	}
+	l.hold(ctx, o, sent)
+	return l, nil
+}
+
+// acquire returns when the request that took the lock was sent.
+func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (sent time.Time, err error) {
+	var (
+		turn  wake.Signal
+		place time.Duration
+	)
+	if o.wait > 0 {
+		// Before the first try, since its place in the queue may come up at once.
+		turn, place = wake.NewSignal(), patience
+		defer l.manager.listen(l.token, turn)()
+	}
+	for {
+		sent = time.Now()
+		if l.fence, err = l.run(ctx, acquireScript, o.lease.Milliseconds(), place.Milliseconds()).Int64(); err == nil && l.fence > 0 {
+			return sent, nil
+		}
+		left := time.Until(deadline)
+		if err == nil && left <= 0 {
+			l.event.Contended, err = true, ErrBusy
+			if o.wait <= 0 {
+				return sent, err
+			}
+		}
+		if err == nil {
+			l.event.Contended = true
+			if l.fence < 0 {
+				left = min(left, time.Duration(1-l.fence)*time.Millisecond) // the holder may be dead
+			}
+			if turn.Wait(ctx, min(left, askEvery)) {
+				continue
+			}
+			err = context.Cause(ctx)
+		}
+		// Give up our place, or the lock if only the reply was lost.
+		_, _ = l.release(ctx)
+		return sent, err
+	}
+}
+
+func (l *Lock) run(ctx context.Context, script *redis.Script, args ...any) *redis.Cmd {
+	return script.Run(ctx, l.manager.rdb, l.keys, append([]any{l.manager.channels(), l.token}, args...)...)
+}
+
+func (m *Manager) channels() string { return m.namespace + ":" + keyspace.Tag("locks") + ":" }
+
+// listen subscribes to the Manager's own channel while it has waiters. A release
+// names the one waiter whose turn it is, so the others sleep on.
+func (m *Manager) listen(token string, turn wake.Signal) (stop func()) {
+	m.waiters.Store(token, turn)
+	m.listening.Lock()
+	defer m.listening.Unlock()
+	if m.listeners++; m.listeners == 1 {
+		m.unlisten = m.hub.Listen(m.channels()+m.id, m.heard)
+	}
+	return func() {
+		m.waiters.Delete(token)
+		m.listening.Lock()
+		defer m.listening.Unlock()
+		if m.listeners--; m.listeners == 0 {
+			m.unlisten()
+		}
+	}
+}
+
+func (m *Manager) heard(token string) {
+	if turn, ok := m.waiters.Load(token); ok {
+		turn.(wake.Signal).Raise()
+	} else if token == "" {
+		for _, turn := range m.waiters.Range {
+			turn.(wake.Signal).Raise()
+		}
+	}
+}

@@ -1,0 +1,11 @@
+-- Frees the lock if token owns it, or else gives up token's place in the queue.
+-- Then wakes the waiter whose turn it is. Safe to run twice.
+-- Returns: 1 if token owned the lock.
+
+local owned = lease.release(LOCK, token)
+if not owned then dequeue(token) end
+local first = head()
+if first and (owned or call('EXISTS', LOCK) == 0) then
+  call('PUBLISH', channels .. string.match(first, '^[^:]*'), first)
+end
+return owned and 1 or 0
