@@ -9,6 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/settle/settle/client"
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/internal/daemon"
 	"github.com/settle/settle/internal/store"
@@ -52,5 +53,7 @@ func dial(ctx context.Context, env config.Env, log zerolog.Logger) (connection, 
 	}
 	return connection{env, log, rdb}, nil
 }
+
+func (c connection) client() *client.Client { return daemon.NewClient(c.rdb, c.env) }
 
 func (c connection) store() *store.Store { return store.New(c.rdb, c.env.Namespace) }

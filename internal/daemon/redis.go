@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/settle/settle/client"
 	"github.com/settle/settle/config"
 )
 
@@ -39,6 +40,11 @@ func NewRedis(env config.Env) (redis.UniversalClient, error) {
 		return newCluster(env)
 	}
 	return newStandalone(env)
+}
+
+// NewClient returns a client with env's namespace and replica count.
+func NewClient(rdb redis.UniversalClient, env config.Env) *client.Client {
+	return client.New(rdb, client.Namespace(env.Namespace), client.WaitReplicas(env.WaitReplicas))
 }
 
 // RedisAddr says where env's Redis is, with no credentials.
