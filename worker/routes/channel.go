@@ -1,0 +1,81 @@
+package routes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// channelInFlight bounds the messages being passed on. More wait in Redis's output buffer.
+	channelInFlight = 8
+	pingInterval    = 5 * time.Second
+)
+
+// Channel is a Redis Pub/Sub channel, for an app that still uses PUBLISH.
+//
+// It is not durable: what is published while no replica is subscribed is lost.
+// Every replica gets every message, and the debounce folds the copies.
+func Channel(name string) Source { return Source{kind: "channel", topic: name, open: openChannel} }
+
+func openChannel(ctx context.Context, r *route, broken func(error)) (subscription, error) {
+	pubsub := r.client.Redis().Subscribe(ctx, r.source.topic)
+	context.AfterFunc(ctx, func() { _ = pubsub.Close() }) // nothing else ends a read
+	if _, err := pubsub.ReceiveTimeout(ctx, pingInterval); err != nil {
+		return subscription{}, err
+	}
+
+	messages := make(chan *message.Message)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		defer close(messages)
+		// What was received is passed on first, as nobody will send it again.
+		broken(fmt.Errorf("reading: %w", forward(ctx, pubsub, messages)))
+	})
+	return subscription{[]<-chan *message.Message{messages}, reader.Wait}, nil
+}
+
+// forward sends what is published to messages, until reading fails and all that it sent is handled.
+func forward(ctx context.Context, pubsub *redis.PubSub, messages chan<- *message.Message) error {
+	var inFlight sync.WaitGroup
+	defer inFlight.Wait()
+	slots := make(chan struct{}, channelInFlight)
+	for {
+		payload, err := receive(ctx, pubsub)
+		if err != nil {
+			return err
+		}
+		slots <- struct{}{}
+		msg := message.NewMessage("", []byte(payload))
+		messages <- msg // the Router reads until the channel is closed
+		inFlight.Go(func() {
+			select {
+			case <-msg.Acked():
+			case <-msg.Nacked():
+			}
+			<-slots
+		})
+	}
+}
+
+// receive returns the next payload. It pings a quiet connection, to tell it from a dead one.
+func receive(ctx context.Context, pubsub *redis.PubSub) (string, error) {
+	for pinged := false; ; {
+		reply, err := pubsub.ReceiveTimeout(ctx, pingInterval)
+		if published, ok := reply.(*redis.Message); ok {
+			return published.Payload, nil
+		}
+		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
+			err = pubsub.Ping(ctx)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+}
