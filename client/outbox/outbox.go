@@ -1,0 +1,89 @@
+// Package outbox records invalidations in the app's own database transaction.
+// They take effect if it commits, and only then, whatever crashes in between.
+//
+// It writes to the table that "settle outbox sql" prints. The daemon's relay
+// moves the rows to Redis, so an app that uses only this package needs no
+// connection to Redis.
+package outbox
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/text"
+)
+
+// A Dialect writes outbox rows for one family of databases.
+type Dialect int
+
+// The dialects. MySQL includes MariaDB.
+const (
+	Postgres Dialect = iota
+	MySQL
+	SQLite
+)
+
+// rowsPerInsert stays well within every database's limit on placeholders.
+const rowsPerInsert = 100
+
+// Invalidate records in tx that the inputs of a key changed.
+func (d Dialect) Invalidate(ctx context.Context, tx *sql.Tx, aggregate, key string) error {
+	return d.Emit(ctx, tx, event.Invalidation{Aggregate: aggregate, Key: key})
+}
+
+// Emit records invalidations in tx. If one can never be valid, the error matches
+// [event.ErrInvalid] and tx is untouched. After any other error, roll tx back.
+func (d Dialect) Emit(ctx context.Context, tx *sql.Tx, invs ...event.Invalidation) error {
+	for i, inv := range invs {
+		if err := d.validate(inv); err != nil {
+			return fmt.Errorf("outbox: invalidation %d of %d: %w", i+1, len(invs), err)
+		}
+	}
+	for batch := range slices.Chunk(invs, rowsPerInsert) {
+		statement, args := d.insert(batch)
+		if _, err := tx.ExecContext(ctx, statement, args...); err != nil {
+			return fmt.Errorf("outbox: %w", err)
+		}
+	}
+	return nil
+}
+
+func (d Dialect) validate(inv event.Invalidation) error {
+	if d != MySQL && strings.ContainsRune(inv.Key+inv.Prefix, 0) {
+		return fmt.Errorf("%w: this database's text cannot hold the key's NUL byte", event.ErrInvalid)
+	}
+	return inv.Validate()
+}
+
+func (d Dialect) insert(invs []event.Invalidation) (statement string, args []any) {
+	rows := make([]string, len(invs))
+	for i, inv := range invs {
+		values := []any{inv.Aggregate, inv.Key, orNull(inv.Prefix), inv.All, inv.Now, remark(inv.Reason), remark(inv.TraceParent)}
+		marks := make([]string, len(values))
+		for j := range values {
+			marks[j] = d.placeholder(len(args) + j + 1)
+		}
+		rows[i], args = "("+strings.Join(marks, ", ")+")", append(args, values...)
+	}
+	return "insert into settle_outbox (aggregate, event_key, event_prefix, event_all, event_now, reason, traceparent) values " +
+		strings.Join(rows, ", "), args
+}
+
+func (d Dialect) placeholder(n int) string {
+	if d == Postgres {
+		return "$" + strconv.Itoa(n)
+	}
+	return "?"
+}
+
+// remark trims text that only informs, so that it cannot fail the app's transaction.
+func remark(s string) sql.NullString {
+	return orNull(text.Cut(strings.ReplaceAll(s, "\x00", ""), event.MaxReasonLen))
+}
+
+func orNull(s string) sql.NullString { return sql.NullString{String: s, Valid: s != ""} }

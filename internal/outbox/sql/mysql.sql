@@ -1,0 +1,12 @@
+-- Settle's outbox, format 1. Safe to run twice.
+create table if not exists settle_outbox (
+    id           bigint not null auto_increment primary key,
+    aggregate    text not null,
+    event_key    text,
+    event_prefix text,
+    event_all    boolean not null default false,
+    event_now    boolean not null default false,
+    reason       text,
+    traceparent  text,
+    created_at   timestamp(3) not null default current_timestamp(3)
+) engine = InnoDB, default character set utf8mb4;

@@ -1,0 +1,19 @@
+-- Settle's outbox, format 1. Safe to run twice.
+create table if not exists settle_outbox (
+    id           bigint generated always as identity primary key,
+    aggregate    text not null,
+    event_key    text,
+    event_prefix text,
+    event_all    boolean not null default false,
+    event_now    boolean not null default false,
+    reason       text,
+    traceparent  text,
+    created_at   timestamptz not null default clock_timestamp()
+) with (
+    -- Every row is soon deleted, so vacuum by their number and at full speed.
+    autovacuum_vacuum_scale_factor = 0,
+    autovacuum_vacuum_threshold = 10000,
+    autovacuum_vacuum_cost_delay = 0,
+    -- Giving empty pages back takes a lock that would hold up the app's writes.
+    vacuum_truncate = false
+);
