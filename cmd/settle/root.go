@@ -29,6 +29,7 @@ Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		newEmitCommand(), newGetCommand(), newWatchCommand(), newLockCommand(),
 		newStatusCommand(), newInspectCommand(), newFailingCommand(), newRejectedCommand(),
 		newPauseCommand(), newResumeCommand(), newPurgeCommand(),
+		newOutboxCommand(),
 		newVersionCommand(),
 	)
 	addCompletionCommand(root)
