@@ -14,7 +14,7 @@ import (
 func TestURLNamesItsDialect(t *testing.T) {
 	for url, want := range map[string]database.Dialect{
 		"postgres://u:p@db/app":                     database.Postgres,
-		" PostgreSQL://u@a:5432,b:5432/app\r\n":     database.Postgres,
+		"PostgreSQL://u@a:5432,b:5432/app":          database.Postgres,
 		"postgres:///app?host=/run/postgresql":      database.Postgres,
 		"postgres://db/app?user=me@example.com":     database.Postgres,
 		"mysql://u:p%40ss@db/app?charset=utf8mb4":   database.MySQL,
@@ -22,7 +22,7 @@ func TestURLNamesItsDialect(t *testing.T) {
 		"sqlite:app.db":                             database.SQLite,
 		"sqlite:///var/lib/app.db":                  database.SQLite,
 	} {
-		db, err := database.Open(url, 0)
+		db, err := database.Open(url+"\r\n", 0) // as read from a file
 		require.NoError(t, err, url)
 		require.Equal(t, want, db.Dialect, url)
 		require.Equal(t, database.DefaultMaxConnections, db.Stats().MaxOpenConnections)

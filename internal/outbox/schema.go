@@ -6,6 +6,7 @@ package outbox
 import (
 	"embed"
 	"fmt"
+	"strings"
 
 	"github.com/settle/settle/internal/database"
 )
@@ -23,9 +24,9 @@ func SQL(dialect database.Dialect, triggers []Trigger) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	script := string(table)
+	statements := []string{string(table)}
 	for _, t := range tables {
-		script += "\n" + t.install()
+		statements = append(statements, t.install())
 	}
-	return script, nil
+	return strings.Join(statements, "\n"), nil
 }

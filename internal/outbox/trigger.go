@@ -66,7 +66,7 @@ func (t *watchedTable) add(trigger Trigger) error {
 	if len(trigger.Invalidate) == 0 {
 		return errors.New("it invalidates nothing; give it a target")
 	}
-	var inserts string
+	var inserts strings.Builder
 	names := slices.Clone(trigger.Columns)
 	for _, raw := range trigger.Invalidate {
 		target, err := template.ParseTarget(raw)
@@ -76,7 +76,7 @@ func (t *watchedTable) add(trigger Trigger) error {
 		// A row that moves to another key has changed, whatever Columns lists.
 		names = append(names, target.Names()...)
 		t.aggregates = appendNew(t.aggregates, target.Aggregate)
-		inserts += insertFor(target)
+		inserts.WriteString(insertFor(target))
 	}
 	var columns []string
 	for _, name := range names {
@@ -88,14 +88,14 @@ func (t *watchedTable) add(trigger Trigger) error {
 	}
 
 	if len(trigger.Columns) == 0 {
-		t.onRow += "    begin\n" + inserts + "    end;\n"
+		t.onRow += "    begin\n" + inserts.String() + "    end;\n"
 		return nil
 	}
 	// As text, because some types (json) have no equality.
 	asText := func(record string) string {
 		return fmt.Sprintf(`row(%s.%s)::text collate "C"`, record, strings.Join(columns, ", "+record+"."))
 	}
-	t.onRow += fmt.Sprintf("    if tg_op <> 'UPDATE' or %s\n            <> %s then\n%s    end if;\n", asText("old"), asText("new"), inserts)
+	t.onRow += fmt.Sprintf("    if tg_op <> 'UPDATE' or %s\n            <> %s then\n%s    end if;\n", asText("old"), asText("new"), &inserts)
 	return nil
 }
 
