@@ -13,6 +13,7 @@ import (
 
 	"github.com/settle/settle/internal/admin"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
 )
 
@@ -65,6 +66,9 @@ func NewMetrics(s *store.Store, aggregates []string, log zerolog.Logger) *Metric
 		m.duration.WithLabelValues(name)
 		m.staleness.WithLabelValues(name)
 		m.watchers.WithLabelValues(name)
+		for _, result := range []string{"fresh", "stale", "absent", "timeout", "failed", "refused", "error"} {
+			m.reads.WithLabelValues(name, result)
+		}
 		for _, outcome := range []worker.Outcome{worker.Stored, worker.Unchanged, worker.Failed, worker.Fenced, worker.Released} {
 			m.rebuilds.WithLabelValues(name, string(outcome))
 		}
@@ -94,5 +98,13 @@ func (m *Metrics) WorkerHooks() worker.Hooks {
 				m.leasesLost.WithLabelValues(r.Aggregate).Inc()
 			}
 		},
+	}
+}
+
+// ServerHooks count a server's reads and streams.
+func (m *Metrics) ServerHooks() server.Hooks {
+	return server.Hooks{
+		Read:     func(aggregate, result string) { m.reads.WithLabelValues(aggregate, result).Inc() },
+		Watchers: func(aggregate string, delta int) { m.watchers.WithLabelValues(aggregate).Add(float64(delta)) },
 	}
 }
