@@ -1,0 +1,3 @@
+select rank, id, name, team, members, score, solves, firsts
+from standings
+order by rank
