@@ -62,5 +62,5 @@ func (l *Lock) Release(ctx context.Context) error {
 func (l *Lock) release(ctx context.Context) (owned bool, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	return l.run(ctx, releaseScript).Bool()
+	return l.run(ctx, releaseScript, l.fence).Bool()
 }

@@ -1,0 +1,53 @@
+package server
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"mime"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/settle/settle/client"
+	"github.com/settle/settle/event"
+)
+
+// framesBytes bounds the encoded events that a Server keeps for its watchers.
+const framesBytes = 32 << 20
+
+type frameKey struct {
+	event.Notification
+	values bool
+}
+
+// frame returns an update as an SSE event, encoded once for all who watch it.
+// JSON escapes line breaks, so no key or value can forge an event.
+func (s *Server) frame(ctx context.Context, u client.Update, values bool) ([]byte, error) {
+	if u.Reset {
+		return fmt.Appendf(nil, "event: reset\ndata: {\"aggregate\":%q}\n\n", u.Aggregate), nil
+	}
+	return s.frames.Do(ctx, frameKey{u.Notification, values}, func(context.Context) ([]byte, error) {
+		payload := struct {
+			event.Notification
+			Value    any    `json:"value,omitempty"`
+			Encoding string `json:"value_encoding,omitempty"`
+		}{Notification: u.Notification}
+		switch {
+		case !values || u.Absent:
+		case !utf8.Valid(u.Data):
+			payload.Value, payload.Encoding = base64.StdEncoding.EncodeToString(u.Data), "base64"
+		case isJSON(u.ContentType) && json.Valid(u.Data):
+			payload.Value = json.RawMessage(u.Data)
+		default:
+			payload.Value = string(u.Data)
+		}
+		data, err := json.Marshal(payload)
+		return fmt.Appendf(nil, "event: rebuilt\ndata: %s\n\n", data), err
+	})
+}
+
+func isJSON(contentType string) bool {
+	media, _, _ := mime.ParseMediaType(contentType)
+	return media == "application/json" || strings.HasSuffix(media, "+json")
+}
