@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -95,7 +96,7 @@ func (c *Cluster) MigrateSlot(key string) {
 
 	to.do("cluster", "setslot", slot, "importing", from.id())
 	from.do("cluster", "setslot", slot, "migrating", to.id())
-	for {
+	for range time.Tick(20 * time.Millisecond) { // so that even a small slot stays split for a while
 		keys, _ := from.do("cluster", "getkeysinslot", slot, 10).Slice()
 		if len(keys) == 0 {
 			break
