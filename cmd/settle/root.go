@@ -26,7 +26,7 @@ Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
-		newRunCommand(), newCheckCommand(),
+		newDemoCommand(), newRunCommand(), newCheckCommand(),
 		newEmitCommand(), newGetCommand(), newWatchCommand(), newLockCommand(),
 		newStatusCommand(), newInspectCommand(), newFailingCommand(), newRejectedCommand(),
 		newPauseCommand(), newResumeCommand(), newPurgeCommand(),
