@@ -1,0 +1,99 @@
+package fault
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/test/fault/history"
+)
+
+const moduleRoot = "../.."
+
+// A mutant is settle with one safeguard broken.
+type mutant struct {
+	name           string
+	file, old, new string
+	fault          fault // the only one injected, so that the verdict comes soon
+	breaks         history.Guarantee
+}
+
+var mutants = []mutant{{
+	name: "no fence check",
+	file: "internal/store/include/finish.lua",
+	old:  "entry.owned = held[i] and entry.r.run and entry.r.run.fence == ARGV[entry.arg + 2]",
+	new: `entry.owned, entry.r.run = true, entry.r.run or {claimed = entry.r.covers or meta.epoch}
+	      entry.r.run.fence = ARGV[entry.arg + 2]`,
+	fault: lateRequests, breaks: history.FencedCommit,
+}, {
+	name:  "no follow-up",
+	file:  "internal/store/include/schedule.lua",
+	old:   "local joins_run = run and high <= run.claimed",
+	new:   "local joins_run = run",
+	fault: flushScripts, breaks: history.NoLostChange,
+}, {
+	name:  "no renewal",
+	file:  "internal/store/renew.lua",
+	old:   "lease.renew(LOCK .. ARGV[arg], ARGV[arg + 1], ttl)",
+	new:   "false",
+	fault: flushScripts, breaks: history.OneOwner,
+}, {
+	name:  "ack before mark",
+	file:  "internal/store/mark.go",
+	old:   "delay, err := q.run(ctx, markScript, args)",
+	new:   `q.store.rdb.XAck(ctx, "settle:{"+q.Aggregate+"}:events", "settle", p.ids...); delay, err := q.run(ctx, markScript, args)`,
+	fault: killInIngest, breaks: history.NoLostChange,
+}}
+
+func (m mutant) patched(t *testing.T) []byte {
+	source, err := os.ReadFile(filepath.Join(moduleRoot, m.file))
+	require.NoError(t, err)
+	require.Equal(t, 1, strings.Count(string(source), m.old), "the mutant %q no longer applies to %s; update it", m.name, m.file)
+	return []byte(strings.Replace(string(source), m.old, m.new, 1))
+}
+
+// build compiles the mutant through an overlay, which leaves the tree alone.
+func (m mutant) build(t *testing.T) string {
+	dir := t.TempDir()
+	patched, overlay, binary := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "settle")
+	replace, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: patched}})
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(patched, m.patched(t), 0o600))
+	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "-o", binary, "./cmd/settle")
+	cmd.Dir = moduleRoot
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return binary
+}
+
+func TestEveryMutantStillApplies(t *testing.T) {
+	for _, m := range mutants {
+		m.patched(t)
+	}
+}
+
+func TestTheCheckerCatchesEveryMutant(t *testing.T) {
+	if os.Getenv("SETTLE_FAULT_MUTANTS") == "" {
+		t.Skip("`make mutants` runs it")
+	}
+	seed := seed(t)
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			t.Setenv("SETTLE_TEST_BINARY", m.build(t))
+			r := newRun(t, standalone(t), seed, []fault{m.fault})
+			r.play(2 * time.Minute)
+			found := r.verdict.Violations
+			i := slices.IndexFunc(found, func(v history.Violation) bool { return v.Guarantee == m.breaks })
+			require.GreaterOrEqual(t, i, 0, "the checker did not find %v broken; it found %v", m.breaks, found)
+			t.Logf("caught in round %d: %v", r.round, found[i])
+		})
+	}
+}
