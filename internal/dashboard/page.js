@@ -11,9 +11,11 @@ const clone = id => $(id).content.firstElementChild.cloneNode(true);
 const form = $('#inspect');
 const cards = new Map(); // by aggregate: {element, samples}
 
-// The base leaves out a password in the page's URL, which fetch would refuse.
+// Not the page's own URL: that may lack its last slash, or hold a password, which fetch refuses.
+const base = location.origin + location.pathname.replace(/\/?$/, '/');
+
 async function get(path) {
-  const response = await fetch(new URL(path, location.origin + location.pathname), {
+  const response = await fetch(base + path, {
     cache: 'no-store',
     signal: AbortSignal.timeout(TIMEOUT_MS),
   });

@@ -23,6 +23,7 @@ import (
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/telemetry"
 	"github.com/settle/settle/internal/testenv"
+	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
 )
 
@@ -118,14 +119,39 @@ func TestMetricsFollowTheWork(t *testing.T) {
 	}
 }
 
+func TestMetricsCountReadsAndStreamsOfKnownAggregatesOnly(t *testing.T) {
+	rdb := testenv.Embedded(t)
+	m := newMetrics(rdb)
+	runWorker(t, rdb, worker.Hooks{}, succeed)
+	api, err := server.New(rdb, server.Options{Hooks: m.ServerHooks()})
+	require.NoError(t, err)
+	site := httptest.NewServer(api)
+	t.Cleanup(site.Close)
+	get := func(path string) *http.Response {
+		response, err := site.Client().Get(site.URL + path)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = response.Body.Close() })
+		return response
+	}
+
+	get("/v1/values/board/42")
+	get("/v1/values/made-up/42")
+	get("/v1/watch?aggregate=made-up")
+	stream := get("/v1/watch?aggregate=board")
+	awaitSamples(t, m, `reads_total{aggregate="board",result="fresh"} 1`, `watchers{aggregate="board"} 1`)
+	require.NotContains(t, scrape(t, m), "made-up", "a caller can add series")
+	require.NoError(t, stream.Body.Close())
+	awaitSamples(t, m, `watchers{aggregate="board"} 0`)
+}
+
 func TestScrapeAnswersWithoutFleetGaugesWhileRedisIsDown(t *testing.T) {
-	server := testenv.StartRedis(t)
-	rdb := server.Client()
+	redisServer := testenv.StartRedis(t)
+	rdb := redisServer.Client()
 	m := newMetrics(rdb)
 	runWorker(t, rdb, m.WorkerHooks(), succeed)()
 	require.Contains(t, scrape(t, m), "settle_pending_keys")
 
-	server.Kill()
+	redisServer.Kill()
 	text := scrape(t, m)
 	require.NotContains(t, text, "settle_pending_keys")
 	for _, want := range []string{"\nsettle_redis_up 0\n", "\nsettle_events_total", "\ngo_goroutines "} {
