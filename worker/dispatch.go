@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,6 +118,7 @@ func (d *dispatcher) turn(working, talking context.Context) error {
 		d.worker.slots.give(&d.share, turn.Claim.Slots-len(turned.Claimed))
 	}
 	if err != nil {
+		d.blame(d.ended[:recorded], err)
 		return err
 	}
 	for _, claimed := range turned.Claimed {
@@ -145,6 +147,19 @@ func (d *dispatcher) results() (turn store.Turn, n int) {
 		}
 	}
 	return turn, n
+}
+
+// blame fails a rebuild whose large value Redis keeps refusing, as it does past
+// proto-max-bulk-len, so that it does not hold up the results behind it for ever.
+func (d *dispatcher) blame(sent []*rebuild, err error) {
+	const large, tries = 512 << 10, 3
+	for _, r := range sent {
+		if r.failure == nil && r.commit.Size > large {
+			if r.refusals++; r.refusals == tries {
+				d.conclude(context.Background(), r, store.Built{}, fmt.Errorf("storing a value of about %d bytes: %w", r.commit.Size, err))
+			}
+		}
+	}
 }
 
 // record lets go of the first n ended rebuilds, whose ends Redis now has.

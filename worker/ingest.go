@@ -13,12 +13,6 @@ import (
 	"github.com/settle/settle/internal/wire"
 )
 
-const (
-	// A read starts small, for a short wait behind it, and grows while there is a backlog.
-	minRead = 256
-	maxRead = 8192
-)
-
 // ingest reads the aggregates' events and marks them, until taking ends.
 func (w *Worker) ingest(taking, talking context.Context, aggregates []*aggregate) {
 	// Two readers, so that Redis serves one while the other folds its batch. A
@@ -64,7 +58,7 @@ func (w *Worker) read(taking, talking context.Context, reader *store.Reader, agg
 		ready    map[*store.Queue]*aggregate
 		queues   []*store.Queue
 		prepared time.Time
-		count    = minRead
+		size     readSize
 	)
 	for taking.Err() == nil {
 		var (
@@ -77,7 +71,7 @@ func (w *Worker) read(taking, talking context.Context, reader *store.Reader, agg
 		}
 		if len(queues) > 0 {
 			// Not taking: events that Redis has handed over should be marked.
-			read, err = reader.Read(talking, queues, count)
+			read, err = reader.Read(talking, queues, size.next())
 		}
 		if taking.Err() == nil && !store.IsStreamGone(err) {
 			w.health.observe(loop, err)
@@ -95,17 +89,9 @@ func (w *Worker) read(taking, talking context.Context, reader *store.Reader, agg
 		}
 
 		// Small batches first, so that a storm holds up no quiet aggregate.
-		full := 0
 		for _, q := range slices.SortedFunc(maps.Keys(read), func(p, q *store.Queue) int { return len(read[p]) - len(read[q]) }) {
 			ready[q].mark(talking, read[q])
-			if len(read[q]) == count {
-				full++
-			}
-		}
-		if full > 0 {
-			count = max(min(4*count, maxRead/full), minRead)
-		} else {
-			count = max(count/2, minRead)
+			size.saw(read[q])
 		}
 	}
 }

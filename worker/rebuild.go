@@ -24,10 +24,11 @@ var (
 // A rebuild is one run of the handler. It ends with a commit or a failure.
 type rebuild struct {
 	store.Rebuild
-	lease   *lease.Lease
-	commit  store.Commit
-	failure *store.Failure
-	report  Report
+	lease    *lease.Lease
+	commit   store.Commit
+	failure  *store.Failure
+	refusals int // of its commit
+	report   Report
 }
 
 // start runs the handler on a goroutine of its own. The rebuild ends when the

@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/settle/settle/internal/store"
@@ -61,7 +60,9 @@ func (a *aggregate) sweepOnce(ctx context.Context) error {
 	}
 	if swept.Pending {
 		a.stir()
-		if err := a.reclaim(ctx); err != nil {
+	}
+	if swept.Stranded != (store.ID{}) {
+		if err := a.reclaim(ctx, swept.Stranded); err != nil {
 			return err
 		}
 	}
@@ -78,19 +79,17 @@ func (a *aggregate) sweepOnce(ctx context.Context) error {
 }
 
 // reclaim marks the events of a dead worker, or of a read whose reply was lost.
-func (a *aggregate) reclaim(ctx context.Context) error {
-	for cursor := (store.ID{}); ; {
-		entries, lost, rest, err := a.queue.Reclaim(ctx, a.worker.self.ID, cursor)
-		if err != nil {
+func (a *aggregate) reclaim(ctx context.Context, cursor store.ID) error {
+	var size readSize
+	for {
+		entries, lost, rest, err := a.queue.Reclaim(ctx, a.worker.self.ID, cursor, size.next())
+		if err != nil || len(entries)+len(lost) == 0 {
 			return err
 		}
+		size.saw(entries)
 		a.mark(ctx, entries)
 		if len(lost) > 0 {
-			cause := fmt.Sprintf("%d events were lost: someone trimmed or deleted them before they were marked; invalidate all to be sure", len(lost))
-			a.log.Error().Int("events", len(lost)).Msg(cause)
-			if err := a.worker.store.Reject(ctx, a.name, store.Rejection{Source: lost[0], Cause: cause}); err != nil {
-				return err
-			}
+			a.log.Error().Int("events", len(lost)).Msg("events were lost: someone trimmed or deleted them before they were marked; invalidate all to be sure")
 		}
 		if cursor = rest; cursor == (store.ID{}) {
 			return nil

@@ -17,6 +17,7 @@ func InBubble() (rdb *redis.Client, stop func()) {
 	mini.ClockTTL(true)
 	var pumps sync.WaitGroup
 	rdb = redis.NewClient(&redis.Options{
+		Addr: "127.0.0.1:0", // never dialled; go-redis would look a name up, outside the bubble
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
 			conn, err := mini.Dial()
 			if err != nil {

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
@@ -54,6 +53,7 @@ func (s *Store) NewReader(consumer string, reads int) *Reader {
 		opts := *rdb.Options()
 		opts.PoolSize, opts.MinIdleConns, opts.MaxIdleConns, opts.MaxActiveConns = reads+1, 0, 0, 0
 		opts.Protocol, opts.ReadTimeout = 2, timeout
+		opts.MaxRetries, opts.MaxRedirects = -1, -1 // as below
 		r.rdb = redis.NewClusterClient(&opts)
 	case interface{ Options() *redis.Options }:
 		opts := *rdb.Options()
@@ -87,10 +87,10 @@ func (r *Reader) Read(ctx context.Context, queues []*Queue, count int) (map[*Que
 	// The typed call would build a map for each entry, and lose repeated fields.
 	answer, err := r.rdb.Do(ctx, args...).Result()
 	if err != nil {
-		if errors.Is(err, redis.Nil) {
-			err = nil
+		if shards, ok := r.rdb.(cluster); ok && unlessNil(err) != nil {
+			shards.ReloadState(ctx)
 		}
-		return nil, err
+		return nil, unlessNil(err)
 	}
 
 	streams, _ := answer.(map[any]any) // RESP3; RESP2 has a list of pairs
@@ -131,12 +131,13 @@ func entries(list []any) []Entry {
 	return parsed
 }
 
+var reclaimScript = script("include/aggregate", "include/reject", "reclaim")
+
 // Reclaim takes over a page of the events that any consumer, live or dead, has
-// held too long. lost lists those that someone deleted from the stream meanwhile.
-// Start with the zero cursor, and go on until it comes back.
-func (q *Queue) Reclaim(ctx context.Context, consumer string, cursor ID) (taken []Entry, lost []string, rest ID, err error) {
-	r := replyOf(q.store.rdb.Do(ctx, "xautoclaim", q.keys.events(), group, consumer,
-		ReclaimAfter.Milliseconds(), cursor.String(), "count", MaxBatch))
+// held too long. lost lists those that someone deleted from the stream meanwhile;
+// they are recorded as rejected. Go on from rest until that is the zero ID.
+func (q *Queue) Reclaim(ctx context.Context, consumer string, cursor ID, count int) (taken []Entry, lost []string, rest ID, err error) {
+	r := replyOf(q.run(ctx, reclaimScript, append(q.args(4), consumer, ReclaimAfter.Milliseconds(), cursor.String(), count)))
 	rest, _ = ParseID(r.string())
 	taken = entries(next[[]any](r))
 	if r.more() {

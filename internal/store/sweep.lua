@@ -1,9 +1,10 @@
 -- Does a bounded share of an aggregate's housekeeping, and says what else is
 -- waiting. Safe to run twice.
--- ARGV: a consumer that is leaving, or ''.
+-- ARGV: a consumer that is leaving, or ''; the milliseconds after which events are reclaimed.
 -- Returns: 1 if there is more to do at once; microseconds until the next key is
 --          due and until the next value expires, or -1; how many events are pending,
---          walks under way and entries outgoing; the revision of the stored values.
+--          walks under way and entries outgoing; the revision of the stored values;
+--          the oldest event that is left to reclaim, or ''.
 
 local MOST_TRIMMED, MOST_EXPIRED, CONSUMER_IDLE = 50000, 500, 5000
 local more = false
@@ -42,6 +43,16 @@ local function drop_expired()
   flush()
 end
 
+-- Looks at one entry for each consumer, where XAUTOCLAIM would scan them all.
+local function stranded()
+  local oldest
+  for _, consumer in ipairs(call('XPENDING', EVENTS, GROUP)[4] or {}) do
+    local held = call('XPENDING', EVENTS, GROUP, '-', '+', 1, consumer[1])[1]
+    if held[3] >= tonumber(ARGV[3]) and (not oldest or tick(held[1]) < tick(oldest)) then oldest = held[1] end
+  end
+  return oldest
+end
+
 if group then
   if call('XLEN', EVENTS) > 1 then trim() end
   if group.consumers > 0 then drop_consumers() end
@@ -55,4 +66,5 @@ end
 return {
   (more or expiry <= now) and 1 or 0, meta.paused and -1 or delay_until(min(head(DUE), head(RUNNING))), delay_until(expiry),
   group and group.pending or 0, call('HLEN', WALKS), call('XLEN', OUTGOING), meta.revision or '',
+  group and group.pending > 0 and stranded() or '',
 }

@@ -17,6 +17,7 @@ type Swept struct {
 	Next     time.Duration // until a key is due
 	Expiry   time.Duration // until a value expires
 	Pending  bool          // some consumer holds events
+	Stranded ID            // the oldest that it has held too long, if any
 	Walks    bool
 	Outgoing bool
 	Revision string // of the stored values
@@ -25,8 +26,9 @@ type Swept struct {
 // Sweep trims the stream, and drops expired keys and idle consumers, among them
 // the one that is leaving, if that is not empty.
 func (q *Queue) Sweep(ctx context.Context, leaving string) (Swept, error) {
-	r := replyOf(q.run(ctx, sweepScript, append(q.args(1), leaving)))
+	r := replyOf(q.run(ctx, sweepScript, append(q.args(2), leaving, ReclaimAfter.Milliseconds())))
 	swept := Swept{More: r.bool(), Next: r.delay(), Expiry: r.delay(), Pending: r.bool(), Walks: r.bool(), Outgoing: r.bool(), Revision: r.string()}
+	swept.Stranded, _ = ParseID(r.string())
 	return swept, r.err
 }
 
