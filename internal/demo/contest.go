@@ -49,8 +49,9 @@ func openDatabase(ctx context.Context, dir string) (*sql.DB, error) {
 	return db, nil
 }
 
-// Do carries out an action. Those that name something use name.
-func (c *Contest) Do(ctx context.Context, action Action, name string) error {
+// Do carries out an action once for each name, which only some actions use.
+// Its invalidations go in one round trip.
+func (c *Contest) Do(ctx context.Context, action Action, names ...string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -62,9 +63,13 @@ func (c *Contest) Do(ctx context.Context, action Action, name string) error {
 	if c.over {
 		return errOver
 	}
-	news, err := c.change(ctx, action, name)
-	if err != nil {
-		return fmt.Errorf("%s: %w", action.reason, err)
+	var news []string
+	for _, name := range names {
+		lines, err := c.change(ctx, action, name)
+		if err != nil {
+			return fmt.Errorf("%s: %w", action.reason, err)
+		}
+		news = append(news, lines...)
 	}
 	if len(news) == 0 {
 		return nil

@@ -72,14 +72,14 @@ func (c *Contest) Burst(ctx context.Context) error {
 
 func (c *Contest) perform(ctx context.Context, moves ...move) error {
 	for _, m := range moves {
-		for range m.times {
-			var name string
-			if m.name != nil {
-				name = m.name()
+		names := make([]string, m.times)
+		if m.name != nil {
+			for i := range names {
+				names[i] = m.name()
 			}
-			if err := c.Do(ctx, m.action, name); err != nil {
-				return err
-			}
+		}
+		if err := c.Do(ctx, m.action, names...); err != nil {
+			return err
 		}
 	}
 	return nil
