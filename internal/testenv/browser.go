@@ -85,7 +85,15 @@ func (b *Browser) Open(url string) {
 // Click clicks the first element that matches a CSS selector, once it is visible.
 func (b *Browser) Click(selector string) {
 	b.tb.Helper()
-	InBrowser(b, chromedp.Click(chromedp.CSS(selector)))
+	// chromedp.Click goes by its copy of the DOM, which lags on a page that keeps changing.
+	element := fmt.Sprintf("document.querySelector(%q)", selector)
+	b.Until(element + "?.checkVisibility()")
+	centre := Eval[[2]float64](b, `(e => {
+		e.scrollIntoView({block: "nearest"});
+		const box = e.getBoundingClientRect();
+		return [box.x + box.width / 2, box.y + box.height / 2];
+	})(`+element+")")
+	InBrowser(b, chromedp.MouseClickXY(centre[0], centre[1]))
 }
 
 // Texts returns the text of each element that matches a CSS selector now.
