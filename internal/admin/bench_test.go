@@ -87,8 +87,13 @@ func BenchmarkAllOver200000Keys(b *testing.B) {
 	slow, err := rdb.SlowLogGet(b.Context(), -1).Result()
 	require.NoError(b, err)
 	var slowest time.Duration
+	var late float64
 	for _, entry := range slow {
 		slowest = max(slowest, entry.Duration)
+		if entry.Duration > 20*time.Millisecond {
+			late++
+		}
 	}
+	b.ReportMetric(late, "over-20ms")
 	b.ReportMetric(slowest.Seconds()*1000, "slowest-ms")
 }

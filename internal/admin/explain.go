@@ -35,7 +35,7 @@ func (s survey) explain(in Inspection) string {
 		if !in.Stale {
 			return fmt.Sprintf("The last rebuild failed. The next may start in %s.", left)
 		}
-		return fmt.Sprintf("The last rebuild failed. The next starts in %s, or at once after an event with now.", left)
+		return fmt.Sprintf(`The last rebuild failed. The next starts in %s, or at once after an event with "now".`, left)
 	case Parked:
 		return "The last rebuild failed with a permanent error. Only a new event starts another."
 	case Paused:
