@@ -105,9 +105,10 @@ func newRun(t *testing.T, d *deployment, seed uint64, faults []fault) *run {
 	return r
 }
 
-// play goes on for length, or until the first violation.
+// play goes on for length, or until the first violation. However slow the
+// machine, it gets past the calm first round.
 func (r *run) play(length time.Duration) {
-	for ; r.now() < length && len(r.verdict.Violations) == 0; r.round++ {
+	for ; (r.round < 2 || r.now() < length) && len(r.verdict.Violations) == 0; r.round++ {
 		r.playRound()
 		r.retire(r.round)
 	}

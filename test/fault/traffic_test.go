@@ -164,7 +164,7 @@ func (r *run) driveStorm(going, ctx context.Context) {
 	for pause(going, beat/2) {
 		var behind int
 		r.locked(func() { behind = int(r.now().Seconds()*eventRate) - r.totals.events })
-		r.write(ctx, direct, min(max(behind/stormKeys, 1), 150), r.storm...)
+		r.write(ctx, direct, min(max(behind/stormKeys, 1), 300), r.storm...)
 	}
 }
 
