@@ -4,9 +4,11 @@ import (
 	"bufio"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,7 +45,8 @@ func TestDemoEndsByItselfAndLeavesNoFiles(t *testing.T) {
 	require.Empty(t, files)
 }
 
-func TestDemoServesWhereItSaysAndSumsUpAfterCtrlC(t *testing.T) {
+// The whole contest is played here, in a binary: SQLite crawls under the race detector.
+func TestDemoPlaysEveryActionAndHasNoStaleValueAfterCtrlC(t *testing.T) {
 	t.Parallel()
 	addr := testenv.FreeAddr(t)
 	cmd := demoCommand(t, "--duration", "0")
@@ -67,11 +70,28 @@ func TestDemoServesWhereItSaysAndSumsUpAfterCtrlC(t *testing.T) {
 		require.Equal(t, http.StatusOK, resp.StatusCode, path)
 	}
 
+	want := []string{"add_challenge", "ban", "begin", "change_team", "edit_challenge", "form_team",
+		"join_team", "remove_challenge", "rename", "sign_up", "solve", "unban"}
+	resp, err := http.Get("http://" + addr + "/demo/activity")
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	stream := bufio.NewScanner(resp.Body)
+	testenv.Until(t, "every action has happened", func() bool {
+		require.True(t, stream.Scan(), stream.Err())
+		var activity struct{ Actions map[string]int }
+		if data, ok := strings.CutPrefix(stream.Text(), "data: "); ok {
+			require.NoError(t, json.Unmarshal([]byte(data), &activity))
+		}
+		return slices.Equal(want, slices.Sorted(maps.Keys(activity.Actions)))
+	})
+
 	require.NoError(t, cmd.Process.Signal(os.Interrupt))
 	rest, err := io.ReadAll(out)
 	require.NoError(t, err)
 	require.NoError(t, cmd.Wait())
 	require.Contains(t, string(rest), "No stale value.")
+	require.Contains(t, string(rest), "\n10 ", "the top ten")
+	require.NotContains(t, string(rest), "\x1b")
 }
 
 func TestDemoRefusesBadSettings(t *testing.T) {

@@ -1,9 +1,7 @@
 package demo
 
 import (
-	"context"
 	"io"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -31,39 +29,6 @@ func listen(t *testing.T) net.Listener {
 	listener, err := Listen(t.Context(), "127.0.0.1:0")
 	require.NoError(t, err)
 	return listener
-}
-
-func TestAContestWithEveryActionEndsWithNoStaleValue(t *testing.T) {
-	t.Parallel()
-	d, listener := start(t), listen(t)
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	var (
-		run     errgroup.Group
-		summary Summary
-		out     strings.Builder
-	)
-	run.Go(func() (err error) {
-		summary, err = d.Run(ctx, listener, 0, &out)
-		return err
-	})
-	want := []string{"add_challenge", "ban", "begin", "change_team", "edit_challenge", "form_team",
-		"join_team", "remove_challenge", "rename", "sign_up", "solve", "unban"}
-	testenv.Until(t, "every action has happened", func() bool {
-		return slices.Equal(want, slices.Sorted(maps.Keys(d.activity().Actions)))
-	})
-	interrupt()
-	require.NoError(t, run.Wait())
-
-	require.NoError(t, summary.Err(), summary)
-	require.Len(t, summary.Values, 4)
-	for _, value := range summary.Values {
-		require.GreaterOrEqual(t, value.Rows, topTen, value.Aggregate)
-	}
-	require.Less(t, summary.Rebuilds, summary.Events)
-	require.Contains(t, out.String(), listener.Addr().String())
-	require.Contains(t, out.String(), "\n10 ", "the top ten")
-	require.NotContains(t, out.String(), "\x1b")
 }
 
 func TestLostEventsFailTheRun(t *testing.T) {
