@@ -53,10 +53,10 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	for _, phase := range []struct {
 		name    string
 		deploy  func(*testing.T) *deployment
-		percent time.Duration
+		percent int64
 	}{{"standalone", standalone, 60}, {"sentinel", sentinel, 20}, {"cluster", cluster, 20}} {
 		t.Run(phase.name, func(t *testing.T) {
-			length := total * phase.percent / 100
+			length := time.Duration(int64(total) * phase.percent / 100)
 			if length < 2*ttl && phase.name != "standalone" {
 				t.Skip("a failover needs a SETTLE_FAULT_DURATION of 1m or more")
 			}

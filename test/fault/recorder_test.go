@@ -95,7 +95,8 @@ func (r *recorder) watchForStalls(ctx context.Context, probe func()) {
 				stall = history.Span{From: min(stall.From, stalls[n].From), To: max(stall.To, stalls[n].To)}
 				stalls = stalls[:n]
 			}
-			r.conditions.Stalls = append(stalls, stall)
+			stalls = append(stalls, stall)
+			r.conditions.Stalls = stalls
 		})
 	}
 }

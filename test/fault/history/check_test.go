@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	. "github.com/settle/settle/test/fault/history" //nolint:revive,staticcheck // the histories read better
+	. "github.com/settle/settle/test/fault/history" //nolint:revive // the histories read better
 )
 
 // A story is a hand-made history. Its times are in milliseconds.
