@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,20 +27,16 @@ outbox:
     triggers: [{table: solves, invalidate: [{aggregate: board, key: "{contest}"}]}]
 `
 
-// solveAndMove runs transactions until ctx ends. Each has keys of its own, so a
+// moveSolves runs a transaction for each pair of keys. No two share a key, so a
 // later one cannot make up for a row that a relay lost.
-func solveAndMove(ctx context.Context, db *testenv.Database, random *rand.Rand, keys <-chan [2]int) error {
-	for ctx.Err() == nil {
-		pair, ok := <-keys
-		if !ok {
-			break
-		}
+func moveSolves(ctx context.Context, db *testenv.Database, random *rand.Rand, keys <-chan [2]int) error {
+	for pair := range keys {
 		end := "commit"
 		if random.IntN(5) == 0 {
 			end = "rollback"
 		}
 		// The sleep makes transactions commit out of the order of their outbox ids.
-		_, err := db.ExecContext(context.WithoutCancel(ctx), fmt.Sprintf(`begin;
+		_, err := db.ExecContext(ctx, fmt.Sprintf(`begin;
 			update solves set contest = %d, points = points + 1 where contest = %d; select pg_sleep(%f); %s`,
 			pair[1], pair[0], random.Float64()/5, end))
 		if err != nil {
@@ -51,7 +48,8 @@ func solveAndMove(ctx context.Context, db *testenv.Database, random *rand.Rand, 
 
 func TestEveryValueEndsRightThroughKilledRelaysAndARedisOutage(t *testing.T) {
 	t.Parallel()
-	const writers, pairs = 4, 300
+	const writers, rounds, pairsPerRound = 4, 10, 15
+	const pairs = rounds * pairsPerRound
 	seed := rand.Uint64()
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
@@ -79,24 +77,23 @@ func TestEveryValueEndsRightThroughKilledRelaysAndARedisOutage(t *testing.T) {
 	require.Empty(t, wrong())
 
 	keys := make(chan [2]int, pairs)
-	for i := range pairs {
-		keys <- [2]int{2 * i, 2*i + 1}
-	}
-	close(keys)
-	writing, stopWriting := context.WithCancel(t.Context())
+	stopWriting := sync.OnceFunc(func() { close(keys) })
 	defer stopWriting()
 	var group errgroup.Group
 	for i := range uint64(writers) {
-		group.Go(func() error { return solveAndMove(writing, db, rand.New(rand.NewPCG(seed, i+1)), keys) })
+		group.Go(func() error { return moveSolves(t.Context(), db, rand.New(rand.NewPCG(seed, i+1)), keys) })
 	}
 
-	for round := range 10 {
+	for round := range rounds {
 		switch round {
 		case 3:
 			redis.Kill()
 		case 7:
-			require.Positive(t, db.Int(countRows), "rows wait for Redis")
+			testenv.Until(t, "rows wait for Redis", func() bool { return db.Int(countRows) > 0 })
 			redis.Start()
+		}
+		for i := round * pairsPerRound; i < (round+1)*pairsPerRound; i++ {
+			keys <- [2]int{2 * i, 2*i + 1}
 		}
 		time.Sleep(time.Duration(50+random.IntN(400)) * time.Millisecond) // the schedule of the faults
 		victim := fleet[random.IntN(len(fleet))]
