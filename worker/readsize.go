@@ -19,9 +19,7 @@ func (s *readSize) saw(entries []store.Entry) {
 		s.full++
 	}
 	for _, entry := range entries {
-		for _, field := range entry.Fields {
-			s.bytes += len(field)
-		}
+		s.bytes += entry.Size()
 	}
 }
 

@@ -228,3 +228,14 @@ func TestTwoHundredAggregatesWorkOnADefaultClient(t *testing.T) {
 	}
 	f.until("each is built", func() bool { return c.runs() == 200 })
 }
+
+func TestAHugeEventCountsAndIsNotKeptAsTheStreamsLastEntry(t *testing.T) {
+	onBoth(t, func(f *fleet) {
+		c := new(counter)
+		f.start(c)
+		f.xadd(1, "key", "k", "reason", strings.Repeat("x", 100_000))
+		f.until("it is built and deleted", func() bool { return c.runs() == 1 && f.rdb.XLen(f.Context(), events).Val() == 0 })
+		f.invalidate("k")
+		f.until("the next is built", func() bool { return c.runs() == 2 })
+	})
+}

@@ -18,6 +18,7 @@ const tracesKept = 8
 type Batch struct {
 	places map[target]place
 	pages  []*page
+	bulky  []string // IDs
 }
 
 type target struct {
@@ -70,7 +71,7 @@ func (b *Batch) Add(entry Entry, inv event.Invalidation) {
 		at.page.bursts = append(at.page.bursts, at.burst)
 		b.places[t] = at
 	}
-	at.page.ids = append(at.page.ids, entry.ID)
+	b.acknowledge(at.page, entry)
 
 	folded := at.burst
 	folded.high = entry.ID
@@ -88,7 +89,14 @@ func (b *Batch) Add(entry Entry, inv event.Invalidation) {
 func (b *Batch) Reject(entry Entry, cause error) {
 	p := b.open()
 	p.rejections = append(p.rejections, Rejection{Source: entry.ID, Cause: cause.Error(), Event: describe(entry.Fields)})
-	p.ids = append(p.ids, entry.ID)
+	b.acknowledge(p, entry)
+}
+
+func (b *Batch) acknowledge(p *page, entry Entry) {
+	const bulky = 64 << 10
+	if p.ids = append(p.ids, entry.ID); entry.Size() > bulky {
+		b.bulky = append(b.bulky, entry.ID)
+	}
 }
 
 // Walks reports whether the batch holds a prefix or all.
@@ -132,5 +140,18 @@ func (q *Queue) Mark(ctx context.Context, b *Batch, scheduled func(time.Duration
 		}
 		scheduled(microseconds(delay))
 	}
-	return nil
+	return q.dropBulky(ctx, b.bulky)
+}
+
+// dropBulky deletes large entries that are marked, unless another group may need
+// them. Scripts find the stream's end with XINFO, which copies the entries at both ends.
+func (q *Queue) dropBulky(ctx context.Context, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	groups, err := q.store.rdb.XInfoGroups(ctx, q.keys.events()).Result()
+	if err != nil || len(groups) > 1 {
+		return err
+	}
+	return q.store.rdb.XDel(ctx, q.keys.events(), ids...).Err()
 }

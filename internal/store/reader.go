@@ -21,6 +21,14 @@ type Entry struct {
 	Fields []string // names and values in turn
 }
 
+// Size returns the bytes of the entry's fields.
+func (e Entry) Size() (bytes int) {
+	for _, field := range e.Fields {
+		bytes += len(field)
+	}
+	return bytes
+}
+
 // Count returns how many identical invalidations the entry stands for.
 func (e Entry) Count() int {
 	if n := len(e.Fields); n > 2 && e.Fields[n-2] == countField {
