@@ -130,7 +130,7 @@ type fetchKey struct {
 	version int64
 }
 
-func sizeOf(v *store.Value) int { return 1024 + len(v.Data) }
+func sizeOf(v *store.Value) int { return len(v.Data) }
 
 var errGone = errors.New("the value is gone")
 

@@ -85,7 +85,7 @@ func New(rdb redis.UniversalClient, opts Options) (*Server, error) {
 	s := &Server{
 		opts: opts, store: store.New(rdb, opts.Namespace), dashboard: dashboard.Handler(),
 		client: client.New(rdb, client.Namespace(opts.Namespace), client.WaitReplicas(opts.WaitReplicas)),
-		frames: flight.NewMemo[frameKey](framesBytes, func(frame []byte) int { return 1024 + len(frame) }),
+		frames: flight.NewMemo[frameKey](framesBytes, func(frame []byte) int { return len(frame) }),
 	}
 	s.catalog = &catalog{store: s.store}
 	s.open, s.close = context.WithCancel(context.Background())

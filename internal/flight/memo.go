@@ -5,6 +5,9 @@ import (
 	"sync"
 )
 
+// memoResults bounds how many results a Memo keeps, however small.
+const memoResults = 2048
+
 // A Memo is a Group that also remembers its latest results, within a budget.
 type Memo[K comparable, V any] struct {
 	group  Group[K, V]
@@ -50,8 +53,9 @@ func (m *Memo[K, V]) recall(key K) (value V, ok bool) {
 func (m *Memo[K, V]) remember(key K, value V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.youngSize += m.size(value); m.youngSize > m.budget/2 {
-		m.old, m.young, m.youngSize = m.young, map[K]V{}, m.size(value)
+	size := max(m.size(value), m.budget/memoResults)
+	if m.youngSize += size; m.youngSize > m.budget/2 {
+		m.old, m.young, m.youngSize = m.young, map[K]V{}, size
 	}
 	m.young[key] = value
 }
