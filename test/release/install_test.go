@@ -51,7 +51,7 @@ func newUser(t *testing.T) user {
 		"GIT_ALLOW_PROTOCOL=file", "GOPRIVATE=" + module,
 		// The real module cache must not learn of a version that was never released.
 		// It still serves the dependencies.
-		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath",
+		"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "CGO_ENABLED=0",
 		"GOPROXY=file://" + u.run(root, "go", "env", "GOMODCACHE") + "/cache/download," + u.run(root, "go", "env", "GOPROXY"),
 	}
 	return u
