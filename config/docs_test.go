@@ -106,7 +106,7 @@ func TestSchemaAndCodeAgreeOnValues(t *testing.T) {
 }
 
 func TestTheManualsYAMLLoads(t *testing.T) {
-	manual := readText(t, "../docs/configuration.md") + readText(t, "../docs/cli.md")
+	manual := readText(t, "../docs/configuration.md") + readText(t, "../docs/cli.md") + readText(t, "../README.md")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {

@@ -157,7 +157,7 @@ func TestG6ASubscriberThatReadsGetsTheAnnouncedVersion(t *testing.T) {
 	onBoth(t, func(f *fleet) {
 		f.start(new(counter), worker.Debounce(0))
 		sub := f.rdb.Subscribe(f.Context(), "settle:{board}:rebuilt")
-		defer sub.Close()
+		defer func() { _ = sub.Close() }()
 		_, err := sub.Receive(f.Context())
 		require.NoError(f, err)
 		for i := range 20 {
