@@ -64,7 +64,9 @@ func (m *Manager) Acquire(ctx context.Context, name string, opts ...LockOption) 
 		m.report(l.event)
 		return nil, l.event.Err
 	}
-	l.hold(ctx, o, sent)
+	if l.hold(ctx, o, sent); l.lease.Lost() {
+		return nil, l.Release(ctx) // the reply took longer than the lease
+	}
 	return l, nil
 }
 
@@ -75,9 +77,12 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 		place time.Duration
 	)
 	if o.wait > 0 {
-		// Before the first try, since its place in the queue may come up at once.
-		turn, place = wake.NewSignal(), patience
-		defer l.manager.listen(l.token, turn)()
+		place = patience
+		// Joining an open subscription is free; opening one waits until the lock proves busy.
+		if l.manager.subscribed() {
+			turn = wake.NewSignal()
+			defer l.manager.listen(l.token, turn)()
+		}
 	}
 	for {
 		sent = time.Now()
@@ -93,6 +98,11 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 		}
 		if err == nil {
 			l.event.Contended = true
+			if turn == nil {
+				turn = wake.NewSignal()
+				defer l.manager.listen(l.token, turn)()
+				continue // our turn may have come before we listened
+			}
 			if l.fence < 0 {
 				left = min(left, time.Duration(1-l.fence)*time.Millisecond) // the holder may be dead
 			}
@@ -112,6 +122,12 @@ func (l *Lock) run(ctx context.Context, script *redis.Script, args ...any) *redi
 }
 
 func (m *Manager) channels() string { return m.namespace + ":" + keyspace.Tag("locks") + ":" }
+
+func (m *Manager) subscribed() bool {
+	m.listening.Lock()
+	defer m.listening.Unlock()
+	return m.listeners > 0
+}
 
 // listen subscribes to the Manager's own channel while it has waiters. A release
 // names the one waiter whose turn it is, so the others sleep on.

@@ -2,4 +2,6 @@
 -- ARGV: also the lease, in milliseconds.
 -- Returns: 1 if token owned the lock.
 
-return lease.renew(LOCK, token, ARGV[3]) and 1 or 0
+if not lease.renew(LOCK, token, ARGV[3]) then return 0 end
+call('PEXPIRE', FENCE, ARGV[3]) -- a resent release is recognised by it
+return 1
