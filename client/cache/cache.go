@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/settle/settle/client"
@@ -28,6 +29,8 @@ import (
 // is none, which is cached too. Any other error goes to the callers, and is not stored.
 //
 // Its context is shared by all who wait for it, and ends when the last has left.
+// Ahead of expiry it runs after Fetch has returned, so it must not use what belongs
+// to one request, such as a transaction.
 type Loader[T any] func(ctx context.Context, key string) (T, error)
 
 // A Cache holds values of one type under one name. It is safe for concurrent use.
@@ -38,6 +41,8 @@ type Cache[T any] struct {
 	hub        *wake.Hub
 	loads      flight.Group[string, loaded]
 	refreshing sync.Map // keys being loaded ahead of their expiry
+	// ticks orders fetches against requests to Redis. A clock may give both the same time.
+	ticks atomic.Int64
 }
 
 // An Option configures a [Cache].
@@ -55,7 +60,7 @@ func AbsentTTL(d time.Duration) Option { return func(o *options) { o.absentTTL =
 // Lease is how long others wait for a loader whose process has died: 10s by default.
 func Lease(d time.Duration) Option { return func(o *options) { o.lease = max(d, lease.Min) } }
 
-// Timeout limits one call of the loader: 30s by default.
+// Timeout limits one call of the loader: 30s by default, or if d is not positive.
 func Timeout(d time.Duration) Option { return func(o *options) { o.timeout = d } }
 
 // OnError calls hook with each error that no caller gets: a fault of Redis that
@@ -68,12 +73,18 @@ func RequireRedis() Option { return func(o *options) { o.strict = true } }
 
 // New returns the cache of that name, whose values live for ttl, or for ever if that is 0.
 func New[T any](c *client.Client, name string, ttl time.Duration, opts ...Option) *Cache[T] {
-	o := options{ttl: max(ttl, 0), absentTTL: time.Minute, lease: lease.Default, timeout: 30 * time.Second, onError: func(error) {}}
+	o := options{ttl: max(ttl, 0), absentTTL: time.Minute, lease: lease.Default}
 	if ttl > 0 {
 		o.absentTTL = min(ttl/10, time.Minute)
 	}
 	for _, apply := range opts {
 		apply(&o)
+	}
+	if o.timeout <= 0 {
+		o.timeout = defaultTimeout
+	}
+	if o.onError == nil {
+		o.onError = func(error) {}
 	}
 	return &Cache[T]{options: o, name: name, store: store.New(c.Redis(), c.Namespace()), hub: wake.NewHub(c.Redis())}
 }
@@ -83,7 +94,7 @@ func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T]) (value
 	if err := c.check(key); err != nil {
 		return value, err
 	}
-	began := time.Now()
+	began := c.ticks.Load()
 	entry, fault := c.store.Slot(c.name, key).Read(ctx)
 	if entry != nil && !entry.Absent {
 		// An entry of an older shape of T is a miss, or it would fail until it expired.
@@ -104,7 +115,7 @@ func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T]) (value
 	return value, nil
 }
 
-func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began time.Time, replace *store.Cached, fault error) (value T, err error) {
+func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began int64, replace *store.Cached, fault error) (value T, err error) {
 	for ctx.Err() == nil {
 		result, err := c.loads.Do(ctx, key, func(ctx context.Context) (loaded, error) {
 			if fault != nil {
@@ -115,7 +126,7 @@ func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began t
 		switch {
 		case err != nil:
 			return value, c.describe(key, err)
-		case result.asOf.Before(began):
+		case result.asOf <= began && (fault == nil || !result.offline):
 			continue // we joined a load that a Put or Evict may have overtaken before we began
 		case result.entry.Absent:
 			return value, c.describe(key, client.ErrAbsent)

@@ -14,16 +14,19 @@ import (
 )
 
 const (
+	defaultTimeout = 30 * time.Second
 	// slowPoll is the timer behind Pub/Sub.
 	slowPoll = time.Second
 	// endTimeout bounds the end of a load, which must not depend on its callers staying.
 	endTimeout = 2 * time.Second
 )
 
-// loaded is an entry that no Put or Evict had replaced at asOf.
+// loaded is an entry that no Put or Evict had replaced at the tick asOf.
 type loaded struct {
 	entry *store.Cached
-	asOf  time.Time
+	asOf  int64
+	// offline marks a load without Redis. All who cannot reach Redis share it, however late they came.
+	offline bool
 }
 
 // loadOnce loads the key under its lease, or waits for whoever has that.
@@ -31,7 +34,7 @@ func (c *Cache[T]) loadOnce(ctx context.Context, key string, load Loader[T], rep
 	slot, token := c.store.Slot(c.name, key), rand.Text()
 	var news wake.Signal
 	for {
-		sent := time.Now()
+		sent, asOf := time.Now(), c.ticks.Add(1)
 		entry, version, busy, err := slot.Begin(ctx, token, c.lease, replace)
 		switch {
 		case ctx.Err() != nil && version == "":
@@ -39,7 +42,7 @@ func (c *Cache[T]) loadOnce(ctx context.Context, key string, load Loader[T], rep
 		case err != nil:
 			return c.withoutRedis(ctx, key, load, err)
 		case entry != nil:
-			return loaded{entry, sent}, nil
+			return loaded{entry: entry, asOf: asOf}, nil
 		case version != "":
 			return c.own(ctx, key, load, token, version, sent)
 		case news == nil:
@@ -58,12 +61,13 @@ func (c *Cache[T]) own(ctx context.Context, key string, load Loader[T], token, v
 	// A lost lease only keeps the result from being stored; our callers still want it.
 	held := lease.Hold(ctx, sent, c.lease)
 	held.Keep(func(ctx context.Context) (bool, error) { return slot.Renew(ctx, token, c.lease) })
+	asOf := c.ticks.Add(1)
 	entry, err := c.call(ctx, key, load)
 	held.End(nil)
 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
 	defer cancel()
-	result, kept, ending := loaded{entry, sent}, entry, time.Now()
+	result, kept, ending := loaded{entry: entry, asOf: asOf}, entry, c.ticks.Add(1)
 	if entry != nil && entry.Absent && c.absentTTL <= 0 {
 		kept = nil
 	}
@@ -82,9 +86,9 @@ func (c *Cache[T]) withoutRedis(ctx context.Context, key string, load Loader[T],
 		return loaded{}, fault
 	}
 	c.onError(c.describe(key, fault))
+	asOf := c.ticks.Add(1)
 	entry, err := c.call(ctx, key, load)
-	// With Redis down no Put or Evict can succeed, so all who wait may share this.
-	return loaded{entry, time.Now().Add(endTimeout)}, err
+	return loaded{entry: entry, asOf: asOf, offline: true}, err
 }
 
 // call runs the loader. It returns at the timeout even if the loader does not, and
