@@ -114,7 +114,10 @@ func (s *Server) isForeign(r *http.Request) bool {
 	}
 	if origin := r.Header.Get("Origin"); origin != "" {
 		u, err := url.Parse(origin)
-		return (err != nil || u.Host != r.Host) && (s.cors == nil || !s.cors.OriginAllowed(r))
+		// "*" opens the API to every page, but does not lend them the app's signed-in user.
+		_, _, password := r.BasicAuth()
+		borrowed := s.opts.Authorize != nil && slices.Contains(s.opts.CORSOrigins, "*") && (password || r.Header.Get("Cookie") != "")
+		return (err != nil || u.Host != r.Host) && (s.cors == nil || borrowed || !s.cors.OriginAllowed(r))
 	}
 	// A script or image tag sends no Origin. A followed link shows the page nothing.
 	return site != "" && site != "none" && r.Header.Get("Sec-Fetch-Dest") != "document"

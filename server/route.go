@@ -49,7 +49,7 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	}
 
 	if r.Method != method && (r.Method != http.MethodHead || method != http.MethodGet) {
-		w.Header().Set("Allow", method)
+		w.Header().Set("Allow", strings.Replace(method, http.MethodGet, "GET, HEAD", 1))
 		s.fail(w, r, problemMethod.with("use %s", method))
 		return
 	}

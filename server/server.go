@@ -21,6 +21,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/client"
+	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/dashboard"
 	"github.com/settle/settle/internal/flight"
 	"github.com/settle/settle/internal/keyspace"
@@ -80,6 +81,9 @@ type Server struct {
 func New(rdb redis.UniversalClient, opts Options) (*Server, error) {
 	if err := errors.Join(keyspace.CheckNamespace(opts.Namespace), checkAccessOptions(opts)); err != nil {
 		return nil, err
+	}
+	if opts.MaxWatchers < 0 {
+		return nil, fmt.Errorf("%w: MaxWatchers is %d; give a cap, or 0 for the default", event.ErrInvalid, opts.MaxWatchers)
 	}
 	opts.MaxWatchers = cmp.Or(opts.MaxWatchers, 20_000)
 	s := &Server{

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/settle/settle/internal/text"
 )
 
 // heartbeatEvery is under the idle timeouts of common proxies.
@@ -44,6 +46,9 @@ func (s *stream) begin(cursor string) {
 	defer s.writing.Unlock()
 	s.heartbeat = time.AfterFunc(heartbeatEvery, func() { s.send("", []byte(":\n\n")) })
 }
+
+// comment sends a line that browsers skip, for whoever looks with curl.
+func (s *stream) comment(line string) { s.send("", fmt.Appendf(nil, ": %s\n\n", text.Printable(line))) }
 
 func (s *stream) send(id string, frame []byte) {
 	s.writing.Lock()

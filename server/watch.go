@@ -64,11 +64,27 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	out := newStream(w, cancel)
 	defer out.end()
-	watchers := s.watchers.Add(1)
-	defer s.watchers.Add(-1)
-	if err != nil || watchers > int64(s.opts.MaxWatchers) || s.open.Err() != nil || r.Method == http.MethodHead {
-		return
+	if err == nil && r.Method != http.MethodHead {
+		err = s.follow(ctx, sub, out)
 	}
+	if err != nil && ctx.Err() == nil {
+		s.opts.Logger.Debug().Err(err).Msg("watch ended")
+		out.comment(problemOf(err).Detail)
+	}
+}
+
+// follow sends updates until the watcher leaves, its grant expires or the server closes.
+func (s *Server) follow(ctx context.Context, sub subscription, out *stream) error {
+	if s.open.Err() != nil {
+		return problemUnavailable.with("the server is shutting down")
+	}
+	if s.watchers.Add(1) > int64(s.opts.MaxWatchers) {
+		s.watchers.Add(-1)
+		return problemUnavailable.with("the server is at its limit of %d watchers", s.opts.MaxWatchers)
+	}
+	s.countWatchers(sub, 1)
+	defer s.countWatchers(sub, -1)
+	defer s.watchers.Add(-1)
 
 	defer context.AfterFunc(s.open, out.interrupt)()
 	if sub.grant != nil {
@@ -76,19 +92,17 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 		ctx, stop = context.WithDeadline(ctx, sub.grant.ExpiresAt.Time)
 		defer stop()
 	}
-	s.countWatchers(sub, 1)
-	defer s.countWatchers(sub, -1)
 	for update, err := range s.updates(ctx, sub, out.begin) {
 		var frame []byte
 		if err == nil {
 			frame, err = s.frame(ctx, update, sub.values)
 		}
 		if err != nil {
-			s.opts.Logger.Debug().Err(err).Msg("watch ended")
-			return
+			return err
 		}
 		out.send(update.Cursor, frame)
 	}
+	return nil
 }
 
 func (s *Server) updates(ctx context.Context, sub subscription, ready func(cursor string)) iter.Seq2[client.Update, error] {

@@ -1,0 +1,91 @@
+package server_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/server"
+)
+
+var withGrants = server.Options{Token: token, GrantSecrets: []string{"new secret", "old secret"}}
+
+func sign(t *testing.T, method jwt.SigningMethod, key any, claims jwt.MapClaims) string {
+	t.Helper()
+	signed, err := jwt.NewWithClaims(method, claims).SignedString(key)
+	require.NoError(t, err)
+	return signed
+}
+
+func claimsUntil(exp time.Time) jwt.MapClaims {
+	return jwt.MapClaims{"exp": exp.Unix(), "keys": []string{"doc/ann"}, "prefixes": []string{"doc/team/1/", "narrow/"}}
+}
+
+func TestGrantReadsWhatItCoversAndNoMore(t *testing.T) {
+	t.Parallel()
+	n := startFleet(t).node(withGrants)
+
+	for _, secret := range withGrants.GrantSecrets {
+		grant := sign(t, jwt.SigningMethodHS256, []byte(secret), claimsUntil(time.Now().Add(time.Hour)))
+		n.get("/v1/values/doc/ann?fresh=true&grant=" + grant).is("ann")
+		n.get("/v1/values/doc/team/1/plan", bearer(grant)).is("team/1/plan")
+		n.get("/v1/values/board/1", bearer(grant)).is("1")
+		require.Equal(t, "ann", n.watch("key=doc/ann&grant="+grant).next().Key)
+		n.watch("aggregate=narrow&grant=" + grant)
+		for _, path := range []string{
+			"/v1/values/doc/anna", "/v1/values/doc/team/12/plan", "/v1/values/doc", "/v1/values/board/1?fresh=true",
+			"/v1/watch?key=doc/ann&key=doc/bob", "/v1/watch?aggregate=doc", "/v1/status", "/v1/inspect/doc/ann",
+		} {
+			n.get(path, bearer(grant)).fails(403, "forbidden")
+		}
+		n.post(`{"aggregate":"doc","key":"ann"}`, bearer(grant)).fails(403, "forbidden")
+	}
+}
+
+func TestBadGrantIsRefusedAndNeverLogged(t *testing.T) {
+	t.Parallel()
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	defer log.Close()
+	opts := withGrants
+	opts.Logger = zerolog.New(log)
+	f := startFleet(t)
+	n := f.node(opts)
+	secret, good := []byte("new secret"), claimsUntil(time.Now().Add(time.Hour))
+
+	for grant, cause := range map[string]string{
+		sign(t, jwt.SigningMethodHS256, secret, claimsUntil(time.Now().Add(-time.Second))): "expired",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"keys": "doc/ann"}):          "no exp",
+		sign(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, good):             "HS256",
+		sign(t, jwt.SigningMethodHS512, secret, good):                                      "HS256",
+		sign(t, jwt.SigningMethodHS256, []byte("a guess"), good):                           "grant secret",
+	} {
+		require.Contains(t, n.get("/v1/values/doc/ann?grant="+grant).fails(401, "unauthorized"), cause)
+		require.Contains(t, n.get("/v1/watch?key=doc/ann", bearer(grant)).fails(401, "unauthorized"), cause)
+		logged, err := os.ReadFile(log.Name())
+		require.NoError(t, err)
+		require.Contains(t, string(logged), "/v1/values/doc/ann")
+		require.NotContains(t, string(logged), strings.Split(grant, ".")[1])
+	}
+	emptySecret := sign(t, jwt.SigningMethodHS256, []byte{}, good)
+	f.node(server.Options{Token: token}).get("/v1/values/doc/ann?grant="+emptySecret).fails(401, "unauthorized")
+}
+
+func TestStreamClosesWhenItsGrantExpires(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t)
+	n := f.node(withGrants)
+	f.rebuild("doc", "ann", text("ann"))
+	exp := time.Now().Add(3 * time.Second).Truncate(time.Second)
+
+	stream := n.watch("key=doc/ann&grant=" + sign(t, jwt.SigningMethodHS256, []byte("new secret"), claimsUntil(exp)))
+	stream.next()
+	stream.ends()
+	require.False(t, time.Now().Before(exp))
+}
