@@ -130,7 +130,7 @@ func (e *Env) check(refuse func(name string, why any)) {
 	if e.Concurrency == 0 {
 		refuse("SETTLE_CONCURRENCY", "must be at least 1")
 	}
-	if e.Lease < lease.Min {
-		refuse("SETTLE_LEASE", "is too short to renew; the least is "+lease.Min.String())
+	if e.Lease < lease.Shortest {
+		refuse("SETTLE_LEASE", "is too short to renew; the least is "+lease.Shortest.String())
 	}
 }

@@ -44,8 +44,8 @@ func (m *Manager) Acquire(ctx context.Context, name string, opts ...LockOption) 
 	for _, apply := range opts {
 		apply(&o)
 	}
-	if o.lease < lease.Min {
-		return nil, fmt.Errorf("%w: a lease of %v is too short; the least is %v", event.ErrInvalid, o.lease, lease.Min)
+	if o.lease < lease.Shortest {
+		return nil, fmt.Errorf("%w: a lease of %v is too short; the least is %v", event.ErrInvalid, o.lease, lease.Shortest)
 	}
 	if err := keyspace.CheckNamespace(m.namespace); err != nil {
 		return nil, err

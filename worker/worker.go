@@ -82,8 +82,8 @@ func New(rdb redis.UniversalClient, opts Options) (*Worker, error) {
 		return nil, fmt.Errorf("%w: the Redis client is nil", event.ErrInvalid)
 	case opts.Concurrency < 0 || opts.WaitReplicas < 0:
 		return nil, fmt.Errorf("%w: Concurrency and WaitReplicas may not be negative", event.ErrInvalid)
-	case opts.Lease < lease.Min:
-		return nil, fmt.Errorf("%w: a Lease of %v is too short to renew; the least is %v", event.ErrInvalid, opts.Lease, lease.Min)
+	case opts.Lease < lease.Shortest:
+		return nil, fmt.Errorf("%w: a Lease of %v is too short to renew; the least is %v", event.ErrInvalid, opts.Lease, lease.Shortest)
 	}
 	if err := keyspace.CheckNamespace(opts.Namespace); err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ type options struct {
 func AbsentTTL(d time.Duration) Option { return func(o *options) { o.absentTTL = d } }
 
 // Lease is how long others wait for a loader whose process has died: 10s by default.
-func Lease(d time.Duration) Option { return func(o *options) { o.lease = max(d, lease.Min) } }
+func Lease(d time.Duration) Option { return func(o *options) { o.lease = max(d, lease.Shortest) } }
 
 // Timeout limits one call of the loader: 30s by default, or if d is not positive.
 func Timeout(d time.Duration) Option { return func(o *options) { o.timeout = d } }

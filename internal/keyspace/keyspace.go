@@ -23,9 +23,9 @@ func CheckNamespace(namespace string) error {
 // Tag makes a hash tag of a user's names, which may be empty or hold braces.
 // The "@" keeps it apart from every aggregate's tag.
 func Tag(kind string, names ...string) string {
-	tag := "{@" + kind
+	parts := []string{kind}
 	for _, name := range names {
-		tag += ":" + url.QueryEscape(name)
+		parts = append(parts, url.QueryEscape(name))
 	}
-	return tag + "}"
+	return "{@" + strings.Join(parts, ":") + "}"
 }

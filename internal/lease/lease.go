@@ -18,8 +18,8 @@ var Lua string
 // Default is how long a lease lasts unless it is renewed.
 const Default = 10 * time.Second
 
-// Min is the shortest lease that leaves time to renew it.
-const Min = 30 * time.Millisecond
+// Shortest is the least lease that leaves time to renew it.
+const Shortest = 30 * time.Millisecond
 
 // ErrLost is why a holder's context ends when its lease does.
 var ErrLost = errors.New("the lease was lost")

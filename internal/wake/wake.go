@@ -76,7 +76,7 @@ func (h *Hub) run() {
 		receive  = sync.OnceFunc(func() { receiver.Go(func() { h.deliver(sub.ChannelWithSubscriptions()) }) })
 	)
 	defer receiver.Wait()
-	defer sub.Close() //nolint:errcheck // nothing is left to do with it
+	defer sub.Close()
 	for {
 		add, drop, lingering, last := h.changes()
 		if last {

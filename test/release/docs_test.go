@@ -21,9 +21,10 @@ func blocks(t *testing.T, page, language string) (found []string) {
 
 func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	for page, example := range map[string]string{"README.md": "worker/example_test.go", "docs/go.md": "client/example_test.go"} {
+	examples := read(t, "worker/example_test.go") + read(t, "client/example_test.go") + read(t, "worker/workertest/workertest_test.go")
+	for _, page := range []string{"README.md", "docs/go.md"} {
 		for _, snippet := range blocks(t, page, "go") {
-			require.Contains(t, squeeze(read(t, example)), squeeze(snippet), page)
+			require.Contains(t, squeeze(examples), squeeze(snippet), page)
 		}
 	}
 }
