@@ -17,7 +17,9 @@ func IsOutage(err error) bool {
 
 // IsStreamGone reports whether a read failed because a stream or its group was
 // deleted, replaced or moved. Preparing again mends that.
-func IsStreamGone(err error) bool { return hasPrefix(err, "NOGROUP", "UNBLOCKED", "WRONGTYPE", "MOVED") }
+func IsStreamGone(err error) bool {
+	return hasPrefix(err, "NOGROUP", "UNBLOCKED", "WRONGTYPE", "MOVED")
+}
 
 func hasPrefix(err error, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })

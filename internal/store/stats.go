@@ -68,9 +68,9 @@ func (s *Store) Streams(ctx context.Context) ([]string, error) {
 	glob := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(before) + "*" + after
 	scan := func(ctx context.Context, node redis.Cmdable) error {
 		found := node.ScanType(ctx, 0, glob, MaxBatch, "stream").Iterator()
-		for found.Next(ctx) {
+		for key := range found.Vals(ctx) {
 			mu.Lock()
-			names = append(names, strings.TrimSuffix(strings.TrimPrefix(found.Val(), before), after))
+			names = append(names, strings.TrimSuffix(strings.TrimPrefix(key, before), after))
 			mu.Unlock()
 		}
 		return found.Err()
