@@ -1,3 +1,5 @@
+//go:build linux
+
 package server_test
 
 import (
@@ -16,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -70,9 +73,11 @@ func BenchmarkWatchers(b *testing.B) {
 	ask(many - few)
 	commands.Store(0)
 	took = nil
+	cpuBefore := cpuTime(b)
 	for b.Loop() {
 		update()
 	}
+	b.ReportMetric((cpuTime(b)-cpuBefore).Seconds()*1000/float64(len(took)), "cpu-ms/update")
 	slices.Sort(took)
 	b.ReportMetric(fewCommands, "commands/update-to-10")
 	b.ReportMetric(float64(commands.Load())/float64(len(took)), "commands/update-to-10k")
@@ -90,11 +95,16 @@ func liveKiB() float64 {
 	return float64(stats.HeapInuse+stats.StackInuse) / 1024
 }
 
+// cpuTime is this process's, which depends less on the machine's load than the clock does.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func residentKiB(b *testing.B) float64 {
 	statm, err := os.ReadFile("/proc/self/statm")
-	if err != nil {
-		b.Skip("resident memory is read from Linux's /proc")
-	}
+	require.NoError(b, err)
 	pages, err := strconv.ParseFloat(strings.Fields(string(statm))[1], 64)
 	require.NoError(b, err)
 	return pages * float64(os.Getpagesize()) / 1024
