@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/settle/settle/event"
@@ -37,8 +38,17 @@ func (fs *fields) setJSON(data []byte) error {
 		if (f == key || f == prefix) && (raw[0] == 't' || raw[0] == 'f') {
 			return fmt.Errorf("%s is %s; write a string or a whole number", fieldNames[f], raw)
 		}
+		if (f == key || f == prefix) && wasMended(raw, value) {
+			return fmt.Errorf("%s %.60s holds half of a surrogate pair; send whole characters", fieldNames[f], raw)
+		}
 		return fs.set(f, value)
 	})
+}
+
+// wasMended reports whether decoding put U+FFFD where the JSON had none.
+func wasMended(raw json.RawMessage, decoded string) bool {
+	mended := strings.Count(decoded, "\uFFFD")
+	return mended > 0 && mended > bytes.Count(raw, []byte("\uFFFD"))+bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`))
 }
 
 // Members calls visit for each member of a JSON object, repeated names included.

@@ -154,3 +154,11 @@ func FuzzFromEntry(f *testing.F) {
 		}
 	})
 }
+
+func TestHalfASurrogatePairNeverBecomesAnotherKey(t *testing.T) {
+	_, err := wire.FromJSON([]byte(`{"aggregate":"a","key":"x\ud800"}`))
+	require.ErrorContains(t, err, "surrogate")
+	inv, err := wire.FromJSON([]byte(`{"aggregate":"a","key":"\ud83d\ude00\uFFFD","reason":"cut \ud83d"}`))
+	require.NoError(t, err)
+	require.Equal(t, "\U0001F600\uFFFD", inv.Key)
+}
