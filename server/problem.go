@@ -23,6 +23,7 @@ func kind(status int, name, title string) problem {
 	return problem{Type: "urn:settle:" + name, Title: title, Status: status}
 }
 
+//nolint:errname // kinds to fill in with a detail, not sentinels to compare
 var (
 	problemInvalid       = kind(http.StatusBadRequest, "invalid", "Bad input")
 	problemUnauthorized  = kind(http.StatusUnauthorized, "unauthorized", "No valid credential")

@@ -145,6 +145,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if srv.Shutdown(drain) != nil {
 		_ = srv.Close()
 	}
-	<-ended
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
