@@ -80,6 +80,9 @@ func TestAWatchResumesOnAnotherNodeOrIsReset(t *testing.T) {
 		require.Equal(a, "b", testenv.Receive(a, resumed).Key)
 		require.Equal(a, "c", testenv.Receive(a, resumed).Key)
 
+		// Or the trim could open a gap for this node too, which is a second reset.
+		require.Equal(a, "b", testenv.Receive(a, updates).Key)
+		require.Equal(a, "c", testenv.Receive(a, updates).Key)
 		require.NoError(a, a.rdb.XTrimMaxLen(a.Context(), "settle:{board}:rebuilt", 1).Err())
 		for _, bad := range []string{cursor, "garbage", "99999999999999-0"} {
 			updates := a.watch(a.Client, client.Resume(bad))

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -223,12 +226,8 @@ func TestG9AMalformedEventIsRejectedAndTheRestFlow(t *testing.T) {
 		rejected, err := f.store.Rejected(f.Context(), board, 10)
 		require.NoError(f, err)
 		require.Len(f, rejected, 4)
-		var causes string
-		for _, r := range rejected {
-			causes += r.Cause
-		}
 		for _, want := range []string{"does not fit", "only one of", "not valid JSON", "not valid UTF-8"} {
-			require.Contains(f, causes, want)
+			require.True(f, slices.ContainsFunc(rejected, func(r store.Rejection) bool { return strings.Contains(r.Cause, want) }), want)
 		}
 	})
 }

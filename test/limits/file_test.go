@@ -41,11 +41,11 @@ func TestSettleYAMLHasUpTo1MiB(t *testing.T) {
 
 func TestASmallFileCannotExpandPastTheLimit(t *testing.T) {
 	capMemory(t)
-	yaml := "aggregates:\n  echo:\n    warm:\n    - &a0 [x]\n"
+	yaml := []byte("aggregates:\n  echo:\n    warm:\n    - &a0 [x]\n")
 	for i := range 12 {
-		yaml += fmt.Sprintf("    - &a%d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
+		yaml = fmt.Appendf(yaml, "    - &a%d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 10))
 	}
-	out, err := check(t, yaml)
+	out, err := check(t, string(yaml))
 	require.Error(t, err)
 	require.Contains(t, out, "over the limit")
 }
