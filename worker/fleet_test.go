@@ -77,9 +77,9 @@ func (c cuttable) Write(p []byte) (int, error) {
 
 func (f *fleet) startWith(handle func(*worker.Worker)) *member {
 	f.Helper()
-	m, dial := new(member), f.rdb.Options().Dialer
-	rdb := redis.NewClient(&redis.Options{Addr: f.rdb.Options().Addr, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, network, addr)
+	m, like := new(member), f.rdb.Options()
+	rdb := redis.NewClient(&redis.Options{Addr: like.Addr, PoolSize: like.PoolSize, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := like.Dialer(ctx, network, addr)
 		return cuttable{conn, &m.cut}, err
 	}})
 	var err error

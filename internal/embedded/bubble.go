@@ -18,6 +18,9 @@ func InBubble() (rdb *redis.Client, stop func()) {
 	var pumps sync.WaitGroup
 	rdb = redis.NewClient(&redis.Options{
 		Addr: "127.0.0.1:0", // never dialled; go-redis would look a name up, outside the bubble
+		// No command may wait for a connection: go-redis would take a timer from a
+		// global pool, and the runtime aborts when a timer crosses a bubble's edge.
+		PoolSize: 1 << 15, ReadBufferSize: 4 << 10, WriteBufferSize: 4 << 10,
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
 			conn, err := mini.Dial()
 			if err != nil {
