@@ -34,7 +34,7 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["${config-path}/internal/{text,wake,flight,embedded,database,dashboard}/*.go", "!$test"]
+          files: ["${config-path}/internal/{text,spelling,wake,flight,embedded,database,dashboard}/*.go", "!$test"]
           <<: &order
             list-mode: lax
             deny:
@@ -84,6 +84,7 @@ linters:
           allow: [
             &client github.com/settle/settle/client$,
             &handlers github.com/settle/settle/handlers$,
+            &spelling github.com/settle/settle/internal/spelling$,
             *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded,
             *database, *dashboard]
         worker:
@@ -108,7 +109,7 @@ linters:
           <<: *order
           allow: [
             &workertest github.com/settle/settle/worker/workertest$,
-            *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease,
+            *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *spelling,
             *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         telemetry:
           files: ["${config-path}/internal/telemetry/*.go", "!$test"]

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
-
+	"github.com/settle/settle/internal/spelling"
 	"github.com/settle/settle/internal/text"
 )
 
@@ -64,24 +63,10 @@ func (r *report) err() error {
 	return errors.New(strings.Join(r.lines(r.faults), "\n"))
 }
 
-// nearest returns the known name that name is probably a slip for, or "".
-func nearest(name string, known iter.Seq[string]) (best string) {
-	fold := func(s string) string { return strings.ToLower(text.Cut(s, 64)) }
-	name = fold(name)
-	least := max(2, len(name)/3) + 1
-	for candidate := range known {
-		d := levenshtein.ComputeDistance(name, fold(candidate))
-		if d < min(least, len(name)) || d == least && best != "" && candidate < best {
-			best, least = candidate, d
-		}
-	}
-	return best
-}
-
 // didYouMean returns a clause that offers the nearest name, or else otherwise.
 func didYouMean(remarks []remark, name string, known iter.Seq[string], otherwise string) string {
 	if len(remarks) < maxRemarks {
-		if near := nearest(name, known); near != "" {
+		if near := spelling.Nearest(name, known); near != "" {
 			return fmt.Sprintf("did you mean %q?", near)
 		}
 	}

@@ -7,13 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/spelling"
 	"github.com/settle/settle/internal/store"
 )
 
@@ -57,7 +56,7 @@ func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
 	}
 	var announced bool
 	if s.definition, announced = catalog[aggregate]; !announced {
-		s.hint = didYouMean(aggregate, slices.Sorted(maps.Keys(catalog)))
+		s.hint = didYouMean(aggregate, maps.Keys(catalog))
 		if s.stats == (store.Stats{}) {
 			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
 		}
@@ -77,12 +76,9 @@ func handling(workers []store.Worker, aggregate string) (found []store.Worker) {
 }
 
 // didYouMean returns a clause that offers the known name nearest to name, if one is near.
-func didYouMean(name string, known []string) (clause string) {
-	least := min(max(2, len(name)/3)+1, len(name))
-	for _, candidate := range known {
-		if d := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(candidate)); d < least && candidate != name {
-			least, clause = d, fmt.Sprintf("; did you mean %q?", candidate)
-		}
+func didYouMean(name string, known iter.Seq[string]) string {
+	if near := spelling.Nearest(name, known); near != "" {
+		return fmt.Sprintf("; did you mean %q?", near)
 	}
-	return clause
+	return ""
 }

@@ -98,7 +98,7 @@ func (f Fleet) streamWarnings(ctx context.Context, configured []string) (warning
 		if slices.Contains(handled, name) {
 			continue
 		}
-		advice := didYouMean(name, handled)
+		advice := didYouMean(name, slices.Values(handled))
 		if invalid := event.CheckAggregate(name); invalid != nil {
 			warnings = append(warnings, fmt.Sprintf("no worker can handle the stream of %.80q: %v%s", name, invalid, advice))
 			continue
