@@ -8,6 +8,7 @@ import (
 	"go/types"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -31,14 +32,16 @@ func TestPublicAPIMatchesItsListing(t *testing.T) {
 			}
 		}
 	}
+	// The compiler names the results of a function that ranges over another.
+	api := regexp.MustCompile(`\(#rv\d+ (\w+)\)`).ReplaceAllString(listing.String(), "$1")
 	if *update {
-		require.NoError(t, os.WriteFile(root+"/api.txt", []byte(listing.String()), 0o644))
+		require.NoError(t, os.WriteFile(root+"/api.txt", []byte(api), 0o644))
 	}
 	promised, err := os.ReadFile(root + "/api.txt")
 	require.NoError(t, err)
-	require.Equal(t, strings.Split(string(promised), "\n"), strings.Split(listing.String(), "\n"),
+	require.Equal(t, strings.Split(string(promised), "\n"), strings.Split(api, "\n"),
 		"the public API changed; if that is meant, run `make api`")
-	require.NotContains(t, listing.String(), "internal/", "the public API names a type that users cannot import")
+	require.NotContains(t, api, "internal/", "the public API names a type that users cannot import")
 }
 
 // publicPackages loads the compiler's view of each package that users can import.

@@ -21,8 +21,14 @@ func blocks(t *testing.T, page, language string) (found []string) {
 
 func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples := read(t, "worker/example_test.go") + read(t, "client/example_test.go") + read(t, "worker/workertest/workertest_test.go")
-	for _, page := range []string{"README.md", "docs/go.md"} {
+	var examples string
+	for _, file := range []string{
+		"worker/example_test.go", "worker/workertest/workertest_test.go", "client/example_test.go",
+		"client/cache/example_test.go", "lockmgr/example_test.go",
+	} {
+		examples += read(t, file)
+	}
+	for _, page := range []string{"README.md", "docs/go.md", "docs/cache.md", "docs/locks.md"} {
 		for _, snippet := range blocks(t, page, "go") {
 			require.Contains(t, squeeze(examples), squeeze(snippet), page)
 		}
@@ -35,7 +41,8 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 	for _, page := range append(pages, "../../README.md", "../../CONTRIBUTING.md") {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
+		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(string(text), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(prose, -1) {
 			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
 			require.NoError(t, err, page)
 		}
