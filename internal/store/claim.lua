@@ -12,7 +12,7 @@ local reply, memo = {-1, '0'}, {ARGV[3]}
 
 local function grant(key, r)
   local run, n = r.run, #reply
-  put_running(lease_end, key)
+  put(RUNNING, lease_end, key)
   memo[#memo + 1], reply[2] = key, run.fence
   reply[n + 1], reply[n + 2], reply[n + 3] = key, (r.failures or 0) + 1, run.first and max(run.events or 0, 1) or 0
   reply[n + 4], reply[n + 5] = run.reason or '', run.traces or ''
@@ -30,9 +30,9 @@ local function take_over()
   for _, entry in ipairs(load(call('ZRANGEBYSCORE', RUNNING, '-inf', int(now), 'LIMIT', 0, MOST_EXAMINED))) do
     local r, left = entry.r, call('PTTL', LOCK .. entry.key)
     if not r.run then
-      drop_running(entry.key)
+      drop(RUNNING, entry.key)
     elseif left >= 0 then
-      put_running(int(now + left + 1), entry.key)
+      put(RUNNING, int(now + left + 1), entry.key)
     else
       -- A rebuild that kills its process must not take the fleet down in a loop.
       r.deaths = (r.deaths or 0) + 1
@@ -67,7 +67,7 @@ local function start(entry)
   local r = entry.r
   r.run = {fence = fence, claimed = claimed, first = r.first, events = r.events, reason = r.reason, traces = r.traces}
   r.first, r.events, r.reason, r.traces, r.urgent, r.asked, r.retry = nil, nil, nil, nil, nil, nil, nil
-  if not r.expires then put_index('0', entry.key) end
+  if not r.expires then put(INDEX, '0', entry.key) end
   grant(entry.key, r)
   save(entry)
 end

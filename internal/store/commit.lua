@@ -44,7 +44,7 @@ local function commit(entry)
   -- A refresh does not extend a value's life, nor does an event under lazy.
   if not digest or r.waited or r.extend or run.first and not policy.lazy then r.expires = new_expiry end
   local expires = int(r.expires)
-  if r.expires > 0 then put_expiry(expires, key) else drop_expiry(key) end
+  if r.expires > 0 then put(EXPIRY, expires, key) else drop(EXPIRY, key) end
 
   r.covers, r.started, r.ended = run.claimed, started_at(run.fence), now
   r.run, r.waited, r.extend = nil, nil, nil

@@ -32,10 +32,13 @@ end
 stream_end()
 local counted = is_pending(ARGV[ids_at])
 
-local keys, noted = {}, {}
+local keys, noted, events = {}, {}, 0
 for arg = 3, rejections_at - 1, 5 do
-  local burst = ARGV[arg + 4] ~= '' and cjson.decode(ARGV[arg + 4]) or {}
-  burst.low, burst.high, burst.events = ARGV[arg + 1], ARGV[arg + 2], counted and tonumber(ARGV[arg + 3]) or 0
+  local burst = {low = ARGV[arg + 1], high = ARGV[arg + 2], events = counted and tonumber(ARGV[arg + 3]) or 0}
+  if ARGV[arg + 4] ~= '' then
+    for name, value in pairs(cjson.decode(ARGV[arg + 4])) do burst[name] = value end
+  end
+  events = events + burst.events
   if burst.walk then
     start_walk(ARGV[arg], burst)
   else
@@ -52,11 +55,7 @@ for arg = rejections_at + 1, ids_at - 1, 3 do
   if is_pending(ARGV[arg]) then reject(ARGV[arg], ARGV[arg + 1], ARGV[arg + 2]) end
 end
 
-if counted then
-  local events = 0
-  for arg = 3, rejections_at - 1, 5 do events = events + tonumber(ARGV[arg + 3]) end
-  call('HINCRBY', META, 'events', int(events))
-end
+if counted then call('HINCRBY', META, 'events', int(events)) end
 
 for i = ids_at, #ARGV, 1000 do call('XACK', EVENTS, GROUP, unpack(ARGV, i, min(i + 999, #ARGV))) end
 return delay

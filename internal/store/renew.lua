@@ -5,7 +5,7 @@
 local ttl, renewed = ARGV[2], {}
 for arg = 3, #ARGV, 2 do
   local owned = lease.renew(LOCK .. ARGV[arg], ARGV[arg + 1], ttl)
-  if owned then put_running(int(now + tonumber(ttl) + 1), ARGV[arg]) end
+  if owned then put(RUNNING, int(now + tonumber(ttl) + 1), ARGV[arg]) end
   renewed[#renewed + 1] = owned and 1 or 0
 end
 flush()

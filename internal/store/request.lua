@@ -23,7 +23,7 @@ wants_event = wants_event or needed > last
 
 local status = 'ok'
 if not fence or wants_event or needed > covers or wants_fresh and owed_since(r) then
-  if not r.waited and call('SCARD', REQUESTED) >= policy.max_requested then
+  if not r.waited and call('ZCARD', REQUESTED) >= policy.max_requested then
     status = 'refused'
   else
     if wants_event then

@@ -21,7 +21,7 @@ local totals = call('HMGET', META, 'events', 'rebuilds')
 return cjson.encode({
   paused = meta.paused ~= false, backlog = backlog, walks = call('HLEN', WALKS), outgoing = call('XLEN', OUTGOING),
   keys = call('ZCARD', INDEX), pending = call('ZCARD', OWED), runnable = runnable, running = running,
-  failing = call('ZCARD', FAILING), requested = call('SCARD', REQUESTED), rejected = call('XLEN', PREFIX .. 'rejected'),
+  failing = call('ZCARD', FAILING), requested = call('ZCARD', REQUESTED), rejected = call('XLEN', PREFIX .. 'rejected'),
   oldest_wait = now - oldest, last_error = last_failed and last_failed.r.error,
   events = tonumber(totals[1] or 0), rebuilds = tonumber(totals[2] or 0),
   unmarked = unmarked, owed_since = owed < math.huge and owed or nil,

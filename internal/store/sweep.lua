@@ -38,7 +38,7 @@ end
 local function drop_expired()
   for _, entry in ipairs(load(call('ZRANGEBYSCORE', EXPIRY, '-inf', int(now), 'LIMIT', 0, MOST_EXPIRED))) do
     -- A key with a record leaves the index when the record goes.
-    if entry.saved then drop_expiry(entry.key) else forget(entry) end
+    if entry.saved then drop(EXPIRY, entry.key) else forget(entry) end
   end
   flush()
 end

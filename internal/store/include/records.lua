@@ -1,25 +1,25 @@
 -- Loads and saves records, and keeps every index in step with them. Writes are
 -- queued and sent many to a call: calls per key are what would make Settle slow.
 
-local queues = {}
+local puts, drops = {}, {}
 
-local function queue(command, key)
-  local args = {command = command, key = key}
-  queues[#queues + 1] = args
-  return function(a, b)
-    local n = #args
-    args[n + 1], args[n + 2] = a, b
-  end
+-- Queues a pair for the hash WORK (key, record) or for a sorted set (score, key).
+local function put(set, a, b)
+  local args = puts[set] or {}
+  local n = #args
+  puts[set], args[n + 1], args[n + 2] = args, a, b
 end
 
-local put_record, drop_record = queue('HSET', WORK), queue('HDEL', WORK)
-local put_due, drop_due = queue('ZADD', DUE), queue('ZREM', DUE)
-local put_running, drop_running = queue('ZADD', RUNNING), queue('ZREM', RUNNING)
-local put_owed, drop_owed = queue('ZADD', OWED), queue('ZREM', OWED)
-local put_failing, drop_failing = queue('ZADD', FAILING), queue('ZREM', FAILING)
-local put_requested, drop_requested = queue('SADD', REQUESTED), queue('SREM', REQUESTED)
-local put_index, drop_index = queue('ZADD', INDEX), queue('ZREM', INDEX)
-local put_expiry, drop_expiry = queue('ZADD', EXPIRY), queue('ZREM', EXPIRY)
+local function drop(set, key)
+  local args = drops[set] or {}
+  drops[set], args[#args + 1] = args, key
+end
+
+local function send(queued, on_hash, on_sorted_set)
+  for set, args in pairs(queued) do
+    for i = 1, #args, 1000 do call(set == WORK and on_hash or on_sorted_set, set, unpack(args, i, min(i + 999, #args))) end
+  end
+end
 
 local soonest, answered = math.huge, {}
 
@@ -59,40 +59,40 @@ local function save(entry, at)
     if busy then call('PERSIST', VALUE .. key) else call('PEXPIREAT', VALUE .. key, int(r.expires)) end
   end
 
-  -- A due time that moves later is left alone until it comes, which spares a write per burst.
+  -- A due time that moves a little later is left alone, which spares a write per burst.
   at = at or due_at(r)
   if not at then
-    if r.due then drop_due(key) end
+    if r.due then drop(DUE, key) end
     r.due = nil
-  elseif not r.due or at < r.due or r.due <= now and at > now then
+  elseif not r.due or at < r.due or at > now and (r.due <= now or at > r.due + policy.debounce / 2) then
     r.due, soonest = at, min(soonest, at)
-    put_due(int(at), key)
+    put(DUE, int(at), key)
   end
 
   local kept, owed = busy or at, owed_since(r)
   if not kept then r.failures = nil end
   if not busy then r.waited = nil end
   if owed ~= entry.owed then
-    if owed then put_owed(int(owed), key) else drop_owed(key) end
+    if owed then put(OWED, int(owed), key) else drop(OWED, key) end
   end
   if r.failures ~= entry.failures then
-    if r.failures then put_failing(int(r.ended), key) else drop_failing(key) end
+    if r.failures then put(FAILING, int(r.ended), key) else drop(FAILING, key) end
   end
-  if entry.running and not r.run then drop_running(key) end
+  if entry.running and not r.run then drop(RUNNING, key) end
   if r.waited and not entry.waited then
-    put_requested(key)
+    put(REQUESTED, int(now), key)
   elseif entry.waited and not r.waited then
-    drop_requested(key)
+    drop(REQUESTED, key)
     answered[#answered + 1] = key
   end
 
   if kept then
-    put_record(key, cjson.encode(r))
+    put(WORK, key, cjson.encode(r))
   else
-    if entry.saved then drop_record(key) end
+    if entry.saved then drop(WORK, key) end
     if not r.expires then
-      drop_index(key)
-      drop_expiry(key)
+      drop(INDEX, key)
+      drop(EXPIRY, key)
     end
   end
 end
@@ -108,15 +108,12 @@ end
 -- readers whose wait is over. With announce, it wakes watchers too.
 local function flush(announce)
   local sooner = soonest < math.huge and soonest < head(DUE)
-  for _, args in ipairs(queues) do
-    local n = #args
-    for i = 1, n, 1000 do call(args.command, args.key, unpack(args, i, min(i + 999, n))) end
-    for i = n, 1, -1 do args[i] = nil end
-  end
+  send(puts, 'HSET', 'ZADD')
+  send(drops, 'HDEL', 'ZREM')
   if sooner then call('PUBLISH', WAKE, int(delay_until(soonest))) end
   if announce or #answered > 0 then
     answered[#answered + 1] = ''
     call('PUBLISH', DONE, '+' .. table.concat(answered, SEPARATOR))
   end
-  soonest, answered = math.huge, {}
+  puts, drops, soonest, answered = {}, {}, math.huge, {}
 end

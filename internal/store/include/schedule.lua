@@ -67,7 +67,8 @@ local function note(r, burst)
   local joins_run = run and high <= run.claimed
   local covered, since = r.covers, r.started
   if run and not joins_run then covered, since = run.claimed, started_at(run.fence) end
-  local first, last, events = time_of(burst.low), time_of(burst.high), burst.events
+  local last, events = time_of(burst.high), burst.events
+  local first = low == high and last or time_of(burst.low)
   if low <= (covered or '') then
     -- The burst straddles a rebuild's start; only its end is sure to be new.
     first, events = min(max(first, since), last), min(events, 1)
