@@ -23,6 +23,7 @@ type aggregate struct {
 	queue   *store.Queue
 	log     zerolog.Logger // sampled, since one outage fails every key alike
 
+	pace     *pace
 	prepared atomic.Bool // its consumer group exists
 	due      *wake.Alarm // dispatch may find a key to claim
 	sweep    *wake.Alarm // upkeep may find housekeeping
@@ -41,8 +42,9 @@ func newAggregate(w *Worker, name string, handler handlers.Handler, policies []P
 	sampler := &zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}
 	return &aggregate{
 		settings: s, worker: w, name: name, handler: handler, queue: w.store.Queue(name, s.def.Policy),
-		log: w.opts.Logger.With().Str("aggregate", name).Logger().Sample(zerolog.LevelSampler{WarnSampler: sampler, ErrorSampler: sampler}),
-		due: wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), outgoing: make(chan string, 256),
+		log:  w.opts.Logger.With().Str("aggregate", name).Logger().Sample(zerolog.LevelSampler{WarnSampler: sampler, ErrorSampler: sampler}),
+		pace: newPace(s.def.Debounce.Duration()),
+		due:  wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), outgoing: make(chan string, 256),
 	}, nil
 }
 

@@ -2,14 +2,11 @@ package worker
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 	"github.com/settle/settle/internal/wire"
 )
 
@@ -21,22 +18,22 @@ func (w *Worker) ingest(taking, talking context.Context, aggregates []*aggregate
 	if w.store.Sharded() || len(aggregates) == 0 {
 		shares = slices.Collect(slices.Chunk(aggregates, 1))
 	}
-	reader := w.store.NewReader(w.self.ID, len(shares))
-	defer reader.Close()
+	connections := w.store.NewReader(w.self.ID, len(shares))
+	defer connections.Close()
 
 	_, _ = prepare(taking, aggregates) // the loops try again, and report what fails
 	w.health.enter(nil)
 	var loops sync.WaitGroup
 	for i, share := range shares {
-		loops.Go(func() { w.read(taking, talking, reader, share, "ingest "+strconv.Itoa(i)) })
+		r := &reader{Reader: connections, name: "ingest " + strconv.Itoa(i), health: w.health, aggregates: share}
+		loops.Go(func() { r.run(taking, talking) })
 	}
 	loops.Wait()
 }
 
 // prepare returns the aggregates that can be read. One whose keys are broken is
 // left out, so that it does not fail the others' reads.
-func prepare(ctx context.Context, aggregates []*aggregate) (map[*store.Queue]*aggregate, error) {
-	ready := make(map[*store.Queue]*aggregate, len(aggregates))
+func prepare(ctx context.Context, aggregates []*aggregate) (ready []*aggregate, err error) {
 	for _, a := range aggregates {
 		if !a.prepared.Load() {
 			if err := a.queue.Prepare(ctx, a.warm); store.IsOutage(err) {
@@ -48,52 +45,9 @@ func prepare(ctx context.Context, aggregates []*aggregate) (map[*store.Queue]*ag
 			a.prepared.Store(true)
 			a.sweep.Raise()
 		}
-		ready[a.queue] = a
+		ready = append(ready, a)
 	}
 	return ready, nil
-}
-
-func (w *Worker) read(taking, talking context.Context, reader *store.Reader, aggregates []*aggregate, loop string) {
-	var (
-		ready    map[*store.Queue]*aggregate
-		queues   []*store.Queue
-		prepared time.Time
-		size     readSize
-	)
-	for taking.Err() == nil {
-		var (
-			read map[*store.Queue][]store.Entry
-			err  error
-		)
-		if len(ready) < len(aggregates) && time.Since(prepared) > time.Second {
-			ready, err = prepare(taking, aggregates)
-			queues, prepared = slices.Collect(maps.Keys(ready)), time.Now()
-		}
-		if len(queues) > 0 {
-			// Not taking: events that Redis has handed over should be marked.
-			read, err = reader.Read(talking, queues, size.next())
-		}
-		if taking.Err() == nil && !store.IsStreamGone(err) {
-			w.health.observe(loop, err)
-		}
-		if err != nil {
-			// Redis may have lost the group, or the reply with events in it.
-			for _, a := range aggregates {
-				a.prepared.Store(false)
-			}
-			ready, queues, prepared = nil, nil, time.Time{}
-		}
-		if len(queues) == 0 {
-			wake.Sleep(taking, retryAfter)
-			continue
-		}
-
-		// Small batches first, so that a storm holds up no quiet aggregate.
-		for _, q := range slices.SortedFunc(maps.Keys(read), func(p, q *store.Queue) int { return len(read[p]) - len(read[q]) }) {
-			ready[q].mark(talking, read[q])
-			size.saw(read[q])
-		}
-	}
 }
 
 // mark folds entries by key, and marks them. If that fails they stay pending, and

@@ -1,16 +1,26 @@
 package worker
 
-import "github.com/settle/settle/internal/store"
+import (
+	"time"
+
+	"github.com/settle/settle/internal/store"
+)
 
 // A readSize is how many entries to ask of each stream. It starts small and grows
 // with a backlog, within a budget: Redis can bound a reply only by count, and a
 // backlog of huge events must not take one worker after another out of memory.
-type readSize struct{ count, full, bytes int }
+type readSize struct {
+	count, full, bytes int
+	changed            time.Time
+}
 
 const (
-	minRead   = 16
-	maxRead   = 8192
-	readBytes = 8 << 20
+	// A longer read folds more, but other clients wait behind it. So only a backlog
+	// that outlasts several reads gets more than briefRead.
+	minRead, briefRead, maxRead = 16, 3072, 12288
+	readBytes                   = 8 << 20
+	// shrinkEvery lets the size last from one beat of a flood to the next.
+	shrinkEvery = time.Second
 )
 
 // saw takes what one stream returned.
@@ -25,10 +35,14 @@ func (s *readSize) saw(entries []store.Entry) {
 
 // next returns the count for the next read.
 func (s *readSize) next() int {
-	count := max(s.count*3/4, minRead)
-	if s.full > 0 {
-		count = min(4*s.count, max(maxRead/s.full, minRead), 1+s.count*readBytes/(1+s.bytes))
+	count := min(s.count, briefRead)
+	switch {
+	case s.full > 0:
+		count = max(min(16*s.count, briefRead), s.count*5/4)
+		count, s.changed = min(count, max(maxRead/s.full, minRead), 1+s.count*readBytes/(1+s.bytes)), time.Now()
+	case time.Since(s.changed) >= shrinkEvery:
+		count, s.changed = max(count/2, minRead), time.Now()
 	}
-	*s = readSize{count: count}
+	s.count, s.full, s.bytes = count, 0, 0
 	return count
 }

@@ -14,6 +14,9 @@ var markScript = step("include/reject", "mark")
 // tracesKept matches TRACES_KEPT in include/schedule.lua.
 const tracesKept = 8
 
+// pageSize keeps a mark to a few milliseconds, which other aggregates wait behind.
+const pageSize = 100
+
 // A Batch is events of one aggregate, folded by key. Add them in the stream's order.
 type Batch struct {
 	places map[target]place
@@ -49,7 +52,7 @@ type burst struct {
 
 // open returns the page that has room for one more burst or rejection.
 func (b *Batch) open() *page {
-	if n := len(b.pages); n > 0 && len(b.pages[n-1].bursts)+len(b.pages[n-1].rejections) < MaxBatch {
+	if n := len(b.pages); n > 0 && len(b.pages[n-1].bursts)+len(b.pages[n-1].rejections) < pageSize {
 		return b.pages[n-1]
 	}
 	b.pages = append(b.pages, new(page))

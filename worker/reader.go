@@ -1,0 +1,87 @@
+package worker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/wake"
+)
+
+// A reader is one loop of blocking reads.
+type reader struct {
+	*store.Reader
+	name       string
+	health     *health
+	aggregates []*aggregate
+	size       readSize
+}
+
+func (r *reader) run(taking, talking context.Context) {
+	var (
+		ready    []*aggregate
+		prepared time.Time
+	)
+	for taking.Err() == nil {
+		var (
+			rest = retryAfter
+			err  error
+		)
+		if len(ready) < len(r.aggregates) && time.Since(prepared) > time.Second {
+			ready, err = prepare(taking, r.aggregates)
+			prepared = time.Now()
+		}
+		if len(ready) > 0 {
+			// Not taking: events that Redis has handed over should be marked.
+			rest, err = r.read(talking, ready)
+		}
+		if taking.Err() == nil && !store.IsStreamGone(err) {
+			r.health.observe(r.name, err)
+		}
+		if err != nil {
+			// Redis may have lost the group, or the reply with events in it.
+			for _, a := range r.aggregates {
+				a.prepared.Store(false)
+			}
+			ready, prepared, rest = nil, time.Time{}, retryAfter
+		}
+		if rest > 0 {
+			wake.Sleep(taking, rest)
+		}
+	}
+}
+
+// read reads and marks one batch, and returns how long to rest before the next.
+func (r *reader) read(ctx context.Context, ready []*aggregate) (rest time.Duration, err error) {
+	open := slices.DeleteFunc(slices.Clone(ready), func(a *aggregate) bool { return !a.pace.isOpenTo(r) })
+	if len(open) == 0 {
+		open = append(open, ready...)
+	}
+	queues := make([]*store.Queue, len(open))
+	for i, a := range open {
+		queues[i] = a.queue
+	}
+	read, err := r.Read(ctx, queues, r.size.next())
+	if err != nil {
+		return 0, err
+	}
+
+	var beats []time.Time
+	for _, a := range open {
+		if events := len(read[a.queue]); events > 0 && a.pace.saw(r, events) {
+			beats = append(beats, a.pace.nextBeat())
+		}
+	}
+	// Small batches first, so that a storm holds up no quiet aggregate.
+	open = slices.DeleteFunc(open, func(a *aggregate) bool { return len(read[a.queue]) == 0 })
+	slices.SortFunc(open, func(a, b *aggregate) int { return len(read[a.queue]) - len(read[b.queue]) })
+	for _, a := range open {
+		a.mark(ctx, read[a.queue])
+		r.size.saw(read[a.queue])
+	}
+	if len(beats) == 0 || r.size.full > 0 {
+		return 0, nil
+	}
+	return time.Until(slices.MinFunc(beats, time.Time.Compare)), nil
+}
