@@ -136,6 +136,9 @@ var errGone = errors.New("the value is gone")
 
 // fetch returns that version of a value or a later one, or nil if it has none.
 func (c *Client) fetch(ctx context.Context, ref Ref, version int64) (value *store.Value, ok bool) {
+	if value, ok := c.fetched.Recall(fetchKey{ref, version}); ok {
+		return value, true
+	}
 	for {
 		value, err := c.fetched.Do(ctx, fetchKey{ref, version}, func(ctx context.Context) (*store.Value, error) {
 			value, err := c.store.Read(ctx, ref.Aggregate, ref.Key)

@@ -22,29 +22,36 @@ type frameKey struct {
 }
 
 // frame returns an update as an SSE event, encoded once for all who watch it.
-// JSON escapes line breaks, so no key or value can forge an event.
 func (s *Server) frame(ctx context.Context, u client.Update, values bool) ([]byte, error) {
 	if u.Reset {
 		return fmt.Appendf(nil, "event: reset\ndata: {\"aggregate\":%q}\n\n", u.Aggregate), nil
 	}
-	return s.frames.Do(ctx, frameKey{u.Notification, values}, func(context.Context) ([]byte, error) {
-		payload := struct {
-			event.Notification
-			Value    any    `json:"value,omitempty"`
-			Encoding string `json:"value_encoding,omitempty"`
-		}{Notification: u.Notification}
-		switch {
-		case !values || u.Absent:
-		case !utf8.Valid(u.Data):
-			payload.Value, payload.Encoding = base64.StdEncoding.EncodeToString(u.Data), "base64"
-		case isJSON(u.ContentType) && json.Valid(u.Data):
-			payload.Value = json.RawMessage(u.Data)
-		default:
-			payload.Value = string(u.Data)
-		}
-		data, err := json.Marshal(payload)
-		return fmt.Appendf(nil, "event: rebuilt\ndata: %s\n\n", data), err
-	})
+	key := frameKey{u.Notification, values}
+	if frame, ok := s.frames.Recall(key); ok {
+		return frame, nil
+	}
+	missed := u // a copy, so that only a miss allocates
+	return s.frames.Do(ctx, key, func(context.Context) ([]byte, error) { return encodeFrame(missed, values) })
+}
+
+// encodeFrame relies on JSON's escaping of line breaks: no key or value can forge an event.
+func encodeFrame(u client.Update, values bool) ([]byte, error) {
+	payload := struct {
+		event.Notification
+		Value    any    `json:"value,omitempty"`
+		Encoding string `json:"value_encoding,omitempty"`
+	}{Notification: u.Notification}
+	switch {
+	case !values || u.Absent:
+	case !utf8.Valid(u.Data):
+		payload.Value, payload.Encoding = base64.StdEncoding.EncodeToString(u.Data), "base64"
+	case isJSON(u.ContentType) && json.Valid(u.Data):
+		payload.Value = json.RawMessage(u.Data)
+	default:
+		payload.Value = string(u.Data)
+	}
+	data, err := json.Marshal(payload)
+	return fmt.Appendf(nil, "event: rebuilt\ndata: %s\n\n", data), err
 }
 
 func isJSON(contentType string) bool {

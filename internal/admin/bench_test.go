@@ -68,11 +68,11 @@ func BenchmarkIdleWorkerWith200Aggregates(b *testing.B) {
 
 // The slow log holds wall time, so a busy machine inflates slowest-ms.
 func BenchmarkAllOver200000Keys(b *testing.B) {
-	rdb := testenv.StartRedis(b, "--slowlog-log-slower-than", "1000", "--slowlog-max-len", "100000").Client()
+	rdb := testenv.StartRedis(b, "--slowlog-log-slower-than", "-1", "--slowlog-max-len", "100000").Client()
 	f := newFleet(b, rdb)
 	f.board(succeed, worker.Debounce(0))
 	f.fill(func(a admin.Aggregate, keys int64) bool { return a.RebuildsTotal == keys })
-	require.NoError(b, rdb.SlowLogReset(b.Context()).Err())
+	require.NoError(b, rdb.ConfigSet(b.Context(), "slowlog-log-slower-than", "1000").Err())
 
 	rebuilds := int64(manyKeys)
 	for b.Loop() {
@@ -92,6 +92,7 @@ func BenchmarkAllOver200000Keys(b *testing.B) {
 		slowest = max(slowest, entry.Duration)
 		if entry.Duration > 20*time.Millisecond {
 			late++
+			b.Logf("%v: %.60q", entry.Duration, entry.Args[:min(len(entry.Args), 3)])
 		}
 	}
 	b.ReportMetric(late, "over-20ms")

@@ -26,11 +26,11 @@ func NewMemo[K comparable, V any](budget int, size func(V) int) *Memo[K, V] {
 
 // Do returns the remembered result for key, or else that of fn.
 func (m *Memo[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V, error)) (V, error) {
-	if value, ok := m.recall(key); ok {
+	if value, ok := m.Recall(key); ok {
 		return value, nil
 	}
 	return m.group.Do(ctx, key, func(ctx context.Context) (V, error) {
-		if value, ok := m.recall(key); ok { // a call ended since we looked
+		if value, ok := m.Recall(key); ok { // a call ended since we looked
 			return value, nil
 		}
 		value, err := fn(ctx)
@@ -41,7 +41,8 @@ func (m *Memo[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V,
 	})
 }
 
-func (m *Memo[K, V]) recall(key K) (value V, ok bool) {
+// Recall returns the remembered result for key. Unlike Do, it allocates nothing.
+func (m *Memo[K, V]) Recall(key K) (value V, ok bool) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if value, ok = m.young[key]; !ok {
