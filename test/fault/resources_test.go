@@ -24,9 +24,10 @@ var gauges = [...]struct {
 	unit, wander float64
 }{
 	{"worker goroutines", 1, 10},
+	{"worker open files", 1, 20},
 	{"worker heap, MiB", 1 << 20, 4},
 	{"worker resident memory, MiB", 1 << 20, 8},
-	{"Redis memory, MiB", 1 << 20, 2},
+	{"Redis memory outside the capped streams, MiB", 1 << 20, 2},
 }
 
 // A sample holds each gauge at the end of a round.
@@ -50,7 +51,22 @@ func (r *run) sample() sample {
 		info := master.Info(ctx, "memory").Val()
 		used += number("used_memory", info) - number("mem_clients_normal", info) - number("mem_total_replication_buffers", info)
 	}
-	return sample{number("go_goroutines", metrics), number("go_memstats_heap_inuse_bytes", metrics), number("process_resident_memory_bytes", metrics), used}
+	return sample{
+		number("go_goroutines", metrics), number("process_open_fds", metrics), number("go_memstats_heap_inuse_bytes", metrics),
+		number("process_resident_memory_bytes", metrics), used - r.cappedBytes(),
+	}
+}
+
+// cappedBytes measures the streams that may take a whole run to fill, and holds them to their caps.
+func (r *run) cappedBytes() (bytes float64) {
+	for _, aggregate := range aggregates {
+		for stream, most := range map[string]int64{"rebuilt": 10_000, "rejected": 1000} {
+			name := redisKey(aggregate, stream)
+			require.LessOrEqual(r.t, r.rdb.XLen(r.t.Context(), name).Val(), most+entriesPerNode, name)
+			bytes += float64(r.rdb.MemoryUsage(r.t.Context(), name, 0).Val())
+		}
+	}
+	return bytes
 }
 
 func (r *run) masters() (all []*redis.Client) {
@@ -65,7 +81,7 @@ func (r *run) masters() (all []*redis.Client) {
 }
 
 // requireFlatResources compares the last third of the run with the middle one;
-// in the first, pools and capped streams are still filling.
+// in the first, pools are still filling.
 func (r *run) requireFlatResources() {
 	const enough = 15 // rounds in a third
 	third := len(r.samples) / 3
