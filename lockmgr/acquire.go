@@ -79,7 +79,7 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 	if o.wait > 0 {
 		place = patience
 		// Joining an open subscription is free; opening one waits until the lock proves busy.
-		if l.manager.subscribed() {
+		if l.manager.hub.IsSubscribed(l.manager.channel) {
 			turn = wake.NewSignal()
 			defer l.manager.listen(l.token, turn)()
 		}
@@ -118,15 +118,7 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 }
 
 func (l *Lock) run(ctx context.Context, script *redis.Script, args ...any) *redis.Cmd {
-	return script.Run(ctx, l.manager.rdb, l.keys, append([]any{l.manager.channels(), l.token}, args...)...)
-}
-
-func (m *Manager) channels() string { return m.namespace + ":" + keyspace.Tag("locks") + ":" }
-
-func (m *Manager) subscribed() bool {
-	m.listening.Lock()
-	defer m.listening.Unlock()
-	return m.listeners > 0
+	return script.Run(ctx, l.manager.rdb, l.keys, append([]any{l.manager.channels, l.token}, args...)...)
 }
 
 // listen subscribes to the Manager's own channel while it has waiters. A release
@@ -136,7 +128,7 @@ func (m *Manager) listen(token string, turn wake.Signal) (stop func()) {
 	m.listening.Lock()
 	defer m.listening.Unlock()
 	if m.listeners++; m.listeners == 1 {
-		m.unlisten = m.hub.Listen(m.channels()+m.id, m.heard)
+		m.unlisten = m.hub.Listen(m.channel, m.heard)
 	}
 	return func() {
 		m.waiters.Delete(token)

@@ -37,6 +37,8 @@ type Manager struct {
 	namespace string
 	observe   func(Event)
 	id        string
+	channels  string // the prefix of every Manager's channel
+	channel   string
 	tokens    atomic.Int64
 	hub       *wake.Hub
 
@@ -72,6 +74,8 @@ func New(rdb redis.UniversalClient, opts ...Option) *Manager {
 		apply(m)
 	}
 	m.namespace = cmp.Or(m.namespace, keyspace.Default)
+	m.channels = m.namespace + ":" + keyspace.Tag("locks") + ":"
+	m.channel = m.channels + m.id
 	return m
 }
 

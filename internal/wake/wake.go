@@ -67,6 +67,13 @@ func (h *Hub) Listen(name string, heard func(message string)) (stop func()) {
 	}
 }
 
+// IsSubscribed reports whether listening to a channel would cost no command.
+func (h *Hub) IsSubscribed(name string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.channels[name] != nil
+}
+
 // run makes the subscriptions follow the listeners, and ends with the last of them.
 func (h *Hub) run() {
 	ctx := context.Background()
