@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/settle/settle/event"
@@ -98,6 +99,9 @@ func (c *Client) flush(aggregate string, s *sender) {
 				}
 				close(call.done)
 			}
+		}
+		if len(calls) > 1 {
+			runtime.Gosched() // so that callers who come straight back share the next round trip
 		}
 	}
 }
