@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +14,7 @@ const (
 	// floodMemory spans several beats, since another worker may get all of one's events.
 	floodMemory = 400 * time.Millisecond
 	// A beat is small beside the debounce that follows it.
-	beatsPerDebounce, maxBeat = 6, 50 * time.Millisecond
+	beatsPerDebounce, maxBeat = 4, 75 * time.Millisecond
 )
 
 // A pace keeps a flood cheap, and out of the way. One reader takes it, and reads once
@@ -38,17 +39,34 @@ func (p *pace) isOpenTo(r *reader) bool {
 	return p.reader == r || time.Now().After(p.until)
 }
 
-// saw takes how many events r has read, and reports whether they are part of a flood.
-func (p *pace) saw(r *reader, events int) bool {
+// saw takes how many events r has read.
+func (p *pace) saw(r *reader, events int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	if !p.calm.AllowN(now, events) {
+	if now := time.Now(); !p.calm.AllowN(now, events) {
 		p.reader, p.until = r, now.Add(floodMemory)
 	}
+}
+
+func (p *pace) isFlooded(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return now.Before(p.until)
 }
 
-// nextBeat follows the wall clock, so that the fleet's readers wake together and
-// one of them gets the whole batch. Clocks that differ only fold less.
-func (p *pace) nextBeat() time.Time { return time.Now().Truncate(p.beat).Add(p.beat) }
+// nextBeat returns the time until the next beat of any flood among aggregates, or 0.
+// Beats follow the wall clock, so that the fleet's readers wake together and one of
+// them gets the whole batch. Clocks that differ only fold less.
+func nextBeat(aggregates []*aggregate) time.Duration {
+	var waits []time.Duration
+	now := time.Now()
+	for _, a := range aggregates {
+		if beat := a.pace.beat; beat > 0 && a.pace.isFlooded(now) {
+			waits = append(waits, now.Truncate(beat).Add(beat).Sub(now))
+		}
+	}
+	if len(waits) == 0 {
+		return 0
+	}
+	return slices.Min(waits)
+}

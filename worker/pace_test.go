@@ -13,7 +13,7 @@ import (
 
 func TestAFloodIsMarkedOnceABeatAndDelaysNoOtherAggregate(t *testing.T) {
 	inBubble(t, func(f *fleet) {
-		const debounce, beat, floods = 300 * time.Millisecond, 50 * time.Millisecond, 500
+		const debounce, beat, floods = 300 * time.Millisecond, 75 * time.Millisecond, 500
 		var marks atomic.Int64
 		f.opts.Hooks.Events = func(aggregate string, _, _ int) {
 			if aggregate == board {

@@ -62,26 +62,25 @@ func (r *reader) read(ctx context.Context, ready []*aggregate) (rest time.Durati
 	for i, a := range open {
 		queues[i] = a.queue
 	}
-	read, err := r.Read(ctx, queues, r.size.next())
+	fetch := r.Read
+	if nextBeat(open) > 0 {
+		fetch = r.Poll // to wait would be to get the first few events of the next beat
+	}
+	read, err := fetch(ctx, queues, r.size.next())
 	if err != nil {
 		return 0, err
 	}
 
-	var beats []time.Time
-	for _, a := range open {
-		if events := len(read[a.queue]); events > 0 && a.pace.saw(r, events) {
-			beats = append(beats, a.pace.nextBeat())
-		}
-	}
 	// Small batches first, so that a storm holds up no quiet aggregate.
-	open = slices.DeleteFunc(open, func(a *aggregate) bool { return len(read[a.queue]) == 0 })
-	slices.SortFunc(open, func(a, b *aggregate) int { return len(read[a.queue]) - len(read[b.queue]) })
-	for _, a := range open {
-		a.mark(ctx, read[a.queue])
+	busy := slices.DeleteFunc(slices.Clone(open), func(a *aggregate) bool { return len(read[a.queue]) == 0 })
+	slices.SortFunc(busy, func(a, b *aggregate) int { return len(read[a.queue]) - len(read[b.queue]) })
+	for _, a := range busy {
+		a.pace.saw(r, len(read[a.queue]))
 		r.size.saw(read[a.queue])
+		a.mark(ctx, read[a.queue])
 	}
-	if len(beats) == 0 || r.size.full > 0 {
+	if r.size.full > 0 {
 		return 0, nil
 	}
-	return time.Until(slices.MinFunc(beats, time.Time.Compare)), nil
+	return nextBeat(open), nil
 }

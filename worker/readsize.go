@@ -17,7 +17,7 @@ type readSize struct {
 const (
 	// A longer read folds more, but other clients wait behind it. So only a backlog
 	// that outlasts several reads gets more than briefRead.
-	minRead, briefRead, maxRead = 16, 3072, 12288
+	minRead, briefRead, maxRead = 16, 4096, 12288
 	readBytes                   = 8 << 20
 	// shrinkEvery lets the size last from one beat of a flood to the next.
 	shrinkEvery = time.Second

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -84,8 +85,16 @@ func (r *Reader) Close() {
 
 // Read waits briefly for new events, and returns up to count of each queue's.
 func (r *Reader) Read(ctx context.Context, queues []*Queue, count int) (map[*Queue][]Entry, error) {
-	args := append(make([]any, 0, 9+2*len(queues)),
-		"xreadgroup", "group", group, r.consumer, "count", count, "block", readBlock.Milliseconds(), "streams")
+	return r.read(ctx, queues, "count", count, "block", readBlock.Milliseconds())
+}
+
+// Poll is Read without the wait.
+func (r *Reader) Poll(ctx context.Context, queues []*Queue, count int) (map[*Queue][]Entry, error) {
+	return r.read(ctx, queues, "count", count)
+}
+
+func (r *Reader) read(ctx context.Context, queues []*Queue, options ...any) (map[*Queue][]Entry, error) {
+	args := slices.Concat([]any{"xreadgroup", "group", group, r.consumer}, options, []any{"streams"})
 	for _, q := range queues {
 		args = append(args, q.keys.events())
 	}
@@ -111,8 +120,8 @@ func (r *Reader) Read(ctx context.Context, queues []*Queue, count int) (map[*Que
 		}
 	}
 	read := make(map[*Queue][]Entry, len(streams))
-	for i, q := range queues {
-		if list, ok := streams[args[9+i]].([]any); ok {
+	for _, q := range queues {
+		if list, ok := streams[q.keys.events()].([]any); ok {
 			read[q] = entries(list)
 		}
 	}

@@ -59,12 +59,12 @@ local function save(entry, at)
     if busy then call('PERSIST', VALUE .. key) else call('PEXPIREAT', VALUE .. key, int(r.expires)) end
   end
 
-  -- A due time that moves a little later is left alone, which spares a write per burst.
+  -- A due time that moves later is left alone until it is near, which spares most writes.
   at = at or due_at(r)
   if not at then
     if r.due then drop(DUE, key) end
     r.due = nil
-  elseif not r.due or at < r.due or at > now and (r.due <= now or at > r.due + policy.debounce / 2) then
+  elseif not r.due or at < r.due or at > max(now, r.due) and r.due <= now + policy.debounce / 2 then
     r.due, soonest = at, min(soonest, at)
     put(DUE, int(at), key)
   end
