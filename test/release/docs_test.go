@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/internal/testenv"
 )
 
 func blocks(t *testing.T, page, language string) (found []string) {
@@ -21,16 +23,16 @@ func blocks(t *testing.T, page, language string) (found []string) {
 
 func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	var examples string
+	var examples []string
 	for _, file := range []string{
 		"worker/example_test.go", "worker/workertest/workertest_test.go", "client/example_test.go",
 		"client/cache/example_test.go", "lockmgr/example_test.go",
 	} {
-		examples += read(t, file)
+		examples = append(examples, read(t, file))
 	}
 	for _, page := range []string{"README.md", "docs/go.md", "docs/cache.md", "docs/locks.md"} {
 		for _, snippet := range blocks(t, page, "go") {
-			require.Contains(t, squeeze(examples), squeeze(snippet), page)
+			require.Contains(t, squeeze(strings.Join(examples, "\n")), squeeze(snippet), page)
 		}
 	}
 }
@@ -47,4 +49,16 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			require.NoError(t, err, page)
 		}
 	}
+}
+
+func TestTheFencedUpdateRefusesAnEarlierHolder(t *testing.T) {
+	const fence = 1798218000123456
+	db, update := testenv.Postgres(t), blocks(t, "docs/locks.md", "sql")[0]
+	db.MustExec(`create table accounts (id int, balance int, fence bigint); insert into accounts values (1, 0, 0)`)
+	db.MustExec(update, 10, fence, 1)
+	db.MustExec(update, 20, fence, 1)
+	db.MustExec(update, 30, fence-1, 1)
+	var balance int
+	require.NoError(t, db.QueryRowContext(t.Context(), `select balance from accounts`).Scan(&balance))
+	require.Equal(t, 20, balance)
 }
