@@ -4,12 +4,13 @@ import (
 	"errors"
 
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/wire"
 )
 
 // Errors to tell apart with [errors.Is]. Bad input matches event.ErrInvalid.
 var (
-	// ErrAbsent means that the handler found no value for the key.
-	ErrAbsent = errors.New("the key has no value")
+	// ErrAbsent means that the handler found no value for the key. It is handlers.ErrAbsent.
+	ErrAbsent = wire.ErrAbsent
 	// ErrNoWorker means that a read needs a rebuild, and no live worker handles the aggregate.
 	ErrNoWorker = errors.New("no worker handles the aggregate")
 	// ErrRebuildFailed means that the rebuild that a read needs has failed.

@@ -13,12 +13,15 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/settle/settle/internal/wire"
 )
 
 // A Handler rebuilds one key. Its context ends at the aggregate's timeout, when
 // the lease is lost, and when the worker's shutdown grace runs out.
 //
-// An error leaves the old value in place, and the key is retried.
+// An error leaves the old value in place, and the key is retried after a delay
+// that grows from 250ms to a minute, unless only a reader had asked for it.
 // [ErrAbsent], [Permanent] and [RetryAfter] change that.
 type Handler interface {
 	Rebuild(ctx context.Context, req Request) (Result, error)
@@ -68,8 +71,9 @@ func JSON[T any](load func(ctx context.Context, req Request) (T, error)) Handler
 }
 
 // ErrAbsent is what a handler returns when the key has no value. That is a
-// result, not a failure: it is stored, announced and served as not found.
-var ErrAbsent = errors.New("absent")
+// result, not a failure: it is stored, announced and served as not found. It is
+// client.ErrAbsent, so a handler that passes on another key's absence is absent too.
+var ErrAbsent = wire.ErrAbsent
 
 // ErrPermanent matches the errors made by [Permanent].
 var ErrPermanent = errors.New("permanent failure")

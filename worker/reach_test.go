@@ -89,6 +89,36 @@ func TestAChainStopsAtTheFirstUnchangedResult(t *testing.T) {
 	})
 }
 
+func TestAReceiptReadsItsWriteDownAChainInOrder(t *testing.T) {
+	onBoth(t, func(f *fleet) {
+		var source, runs atomic.Int64
+		f.startWith(func(w *worker.Worker) {
+			w.Handle(board, f.derive(&runs, func(...int) int { return int(source.Load()) }), worker.Debounce(5*time.Millisecond), onChange("copy"))
+			w.Handle("copy", f.derive(&runs, func(in ...int) int { return in[0] }, board), worker.Debounce(0))
+		})
+		for range 20 {
+			written := source.Add(1)
+			after := client.After(f.invalidate("k"))
+			for _, aggregate := range []string{board, "copy"} {
+				read, err := client.GetJSON[int64](f.Context(), f.client, aggregate, "k", after)
+				require.NoError(f, err)
+				require.Equal(f, written, read, aggregate)
+			}
+		}
+	})
+}
+
+func TestAHandlerThatPassesOnAnAbsenceIsAbsent(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		f.startWith(func(w *worker.Worker) {
+			w.Handle(board, handlers.JSON(func(context.Context, handlers.Request) (int, error) { return 0, handlers.ErrAbsent }))
+			w.Handle("copy", f.derive(new(atomic.Int64), func(in ...int) int { return in[0] }, board))
+		})
+		_, err := f.client.Get(f.Context(), "copy", "k")
+		require.ErrorIs(f, err, client.ErrAbsent)
+	})
+}
+
 func TestADiamondEndsRight(t *testing.T) {
 	onBoth(t, func(f *fleet) {
 		var source, runs atomic.Int64

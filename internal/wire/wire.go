@@ -12,6 +12,9 @@ import (
 	"github.com/settle/settle/internal/text"
 )
 
+// ErrAbsent is one value for handlers and readers, so that a handler can pass on what it read.
+var ErrAbsent = errors.New("the key has no value")
+
 // Fields that Watermill gives a stream entry.
 const (
 	WatermillUUID    = "_watermill_message_uuid"
