@@ -33,14 +33,13 @@ var (
 
 // A Manager hands out locks. It is safe for concurrent use, and needs no closing.
 type Manager struct {
-	rdb       redis.UniversalClient
-	namespace string
-	observe   func(Event)
-	id        string
-	channels  string // the prefix of every Manager's channel
-	channel   string
-	tokens    atomic.Int64
-	hub       *wake.Hub
+	options
+	rdb      redis.UniversalClient
+	id       string
+	channels string // the prefix of every Manager's channel
+	channel  string
+	tokens   atomic.Int64
+	hub      *wake.Hub
 
 	listening sync.Mutex // guards the next two
 	listeners int
@@ -49,14 +48,19 @@ type Manager struct {
 }
 
 // An Option configures a [Manager].
-type Option func(*Manager)
+type Option func(*options)
+
+type options struct {
+	namespace string
+	observe   func(Event)
+}
 
 // Namespace sets the prefix of every Redis key. The default is "settle".
-func Namespace(namespace string) Option { return func(m *Manager) { m.namespace = namespace } }
+func Namespace(namespace string) Option { return func(o *options) { o.namespace = namespace } }
 
 // OnEvent calls hook once for each attempt to take a lock: when it has failed, or
 // when the lock is released.
-func OnEvent(hook func(Event)) Option { return func(m *Manager) { m.observe = hook } }
+func OnEvent(hook func(Event)) Option { return func(o *options) { o.observe = hook } }
 
 // An Event is the record of one attempt, from which to choose timeouts.
 type Event struct {
@@ -71,7 +75,7 @@ type Event struct {
 func New(rdb redis.UniversalClient, opts ...Option) *Manager {
 	m := &Manager{rdb: rdb, id: rand.Text()[:16], hub: wake.NewHub(rdb)}
 	for _, apply := range opts {
-		apply(m)
+		apply(&m.options)
 	}
 	m.namespace = cmp.Or(m.namespace, keyspace.Default)
 	m.channels = m.namespace + ":" + keyspace.Tag("locks") + ":"

@@ -23,13 +23,17 @@ const (
 	Operate    Action = "operate"    // status, inspect, metrics and the dashboard
 )
 
-// An Access is one thing that a request asks to do.
+// An Access is one thing that a request asks to do. Like an invalidation, it has
+// at most one of Key, Prefix and All.
 type Access struct {
 	Action    Action
 	Aggregate string
 	Key       string
-	Prefix    bool // it concerns every key that begins with Key
+	Prefix    string // it concerns every key that begins with this
+	All       bool   // it concerns every key
 }
+
+func (a Access) isOneKey() bool { return a.Prefix == "" && !a.All }
 
 func checkAccessOptions(opts Options) error {
 	if slices.Contains(opts.GrantSecrets, "") {
@@ -37,7 +41,7 @@ func checkAccessOptions(opts Options) error {
 	}
 	for _, origin := range opts.CORSOrigins {
 		if u, err := url.Parse(origin); origin != "*" && (err != nil || u.Host == "" || u.Path != "") {
-			return fmt.Errorf("%w: the CORS origin %q is not like https://app.example, with no path", event.ErrInvalid, origin)
+			return fmt.Errorf("%w: the CORS origin %q is not like https://app.example, with no path or last slash", event.ErrInvalid, origin)
 		}
 	}
 	return nil
@@ -155,7 +159,7 @@ func (who caller) admit(access Access, publicWillDo bool) error {
 	if known == nil {
 		return problemUnknown.with("no worker has announced an aggregate named %q", access.Aggregate)
 	}
-	if err := event.CheckKey(access.Key); err != nil || access.Prefix {
+	if err := event.CheckKey(access.Key); err != nil || !access.isOneKey() {
 		return err
 	}
 	if err := known.pattern.Check(access.Key); err != nil {

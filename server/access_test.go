@@ -95,7 +95,7 @@ func TestAuthorizeDecidesUnderAMountedPath(t *testing.T) {
 		Authorize: func(r *http.Request, access server.Access) bool {
 			user, err := r.Cookie("user")
 			return r.Header.Get("Authorization") == "Bearer app-admin" ||
-				err == nil && access.Action != server.Operate && !access.Prefix && access.Key == user.Value
+				err == nil && access.Action != server.Operate && access.Key == user.Value
 		},
 	})
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -11,6 +12,11 @@ import (
 // A grant lets a browser read private keys. The app signs it.
 type grant struct {
 	jwt.RegisteredClaims
+	// These hide the registered ones, which must be strings; apps often give numbers.
+	Subject json.RawMessage `json:"sub"`
+	ID      json.RawMessage `json:"jti"`
+	Issuer  json.RawMessage `json:"iss"`
+
 	Keys     jwt.ClaimStrings `json:"keys"`     // AGG/KEY
 	Prefixes jwt.ClaimStrings `json:"prefixes"` // AGG/PREFIX
 }
@@ -24,10 +30,16 @@ func parseGrant(signed string, secrets []string) (*grant, error) {
 	_, err := jwt.ParseWithClaims(signed, g, func(*jwt.Token) (any, error) { return keys, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
 	switch {
+	case err == nil && g.ExpiresAt.Year() > 9999:
+		return nil, problemUnauthorized.with("the grant's exp looks like milliseconds; give seconds since 1970")
 	case err == nil:
 		return g, nil
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return nil, problemUnauthorized.with("the grant has expired")
+	case errors.Is(err, jwt.ErrTokenNotValidYet):
+		return nil, problemUnauthorized.with("the grant's nbf has not come yet")
+	case errors.Is(err, jwt.ErrTokenMalformed) && strings.Count(signed, ".") == 2:
+		return nil, problemUnauthorized.with("the grant cannot be read; exp is a number, and keys and prefixes are lists of strings")
 	case errors.Is(err, jwt.ErrTokenRequiredClaimMissing):
 		return nil, problemUnauthorized.with("the grant has no exp claim")
 	}
@@ -41,6 +53,6 @@ func (g *grant) allows(access Access) bool {
 			return aggregate == access.Aggregate && fits(key)
 		})
 	}
-	return access.Action == Read && (lists(g.Prefixes, func(prefix string) bool { return strings.HasPrefix(access.Key, prefix) }) ||
-		!access.Prefix && lists(g.Keys, func(key string) bool { return key == access.Key }))
+	return access.Action == Read && (lists(g.Prefixes, func(prefix string) bool { return strings.HasPrefix(access.Key+access.Prefix, prefix) }) ||
+		access.isOneKey() && lists(g.Keys, func(key string) bool { return key == access.Key }))
 }

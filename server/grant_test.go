@@ -24,7 +24,7 @@ func sign(t *testing.T, method jwt.SigningMethod, key any, claims jwt.MapClaims)
 }
 
 func claimsUntil(exp time.Time) jwt.MapClaims {
-	return jwt.MapClaims{"exp": exp.Unix(), "keys": []string{"doc/ann"}, "prefixes": []string{"doc/team/1/", "narrow/"}}
+	return jwt.MapClaims{"exp": exp.Unix(), "sub": 7, "jti": 5, "keys": []string{"doc/ann"}, "prefixes": []string{"doc/team/1/", "narrow/"}}
 }
 
 func TestGrantReadsWhatItCoversAndNoMore(t *testing.T) {
@@ -60,11 +60,14 @@ func TestBadGrantIsRefusedAndNeverLogged(t *testing.T) {
 	secret, good := []byte("new secret"), claimsUntil(time.Now().Add(time.Hour))
 
 	for grant, cause := range map[string]string{
-		sign(t, jwt.SigningMethodHS256, secret, claimsUntil(time.Now().Add(-time.Second))): "expired",
-		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"keys": "doc/ann"}):          "no exp",
-		sign(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, good):             "HS256",
-		sign(t, jwt.SigningMethodHS512, secret, good):                                      "HS256",
-		sign(t, jwt.SigningMethodHS256, []byte("a guess"), good):                           "grant secret",
+		sign(t, jwt.SigningMethodHS256, secret, claimsUntil(time.Now().Add(-time.Second))):             "expired",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"keys": "doc/ann"}):                      "no exp",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": time.Now().UnixMilli()}):          "milliseconds",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": good["exp"], "nbf": good["exp"]}): "nbf",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": good["exp"], "keys": 7}):          "lists of strings",
+		sign(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, good):                         "HS256",
+		sign(t, jwt.SigningMethodHS512, secret, good):                                                  "HS256",
+		sign(t, jwt.SigningMethodHS256, []byte("a guess"), good):                                       "grant secret",
 	} {
 		require.Contains(t, n.get("/v1/values/doc/ann?grant="+grant).fails(401, "unauthorized"), cause)
 		require.Contains(t, n.get("/v1/watch?key=doc/ann", bearer(grant)).fails(401, "unauthorized"), cause)

@@ -51,7 +51,7 @@ func (s *Server) admitted(w http.ResponseWriter, r *http.Request) ([]event.Inval
 		if err != nil {
 			err = problemInvalid.with("%v", err)
 		} else {
-			err = who.admit(Access{Action: Invalidate, Aggregate: inv.Aggregate, Key: inv.Key + inv.Prefix, Prefix: inv.All || inv.Prefix != ""}, false)
+			err = who.admit(Access{Action: Invalidate, Aggregate: inv.Aggregate, Key: inv.Key, Prefix: inv.Prefix, All: inv.All}, false)
 		}
 		if p, ok := errors.AsType[problem](err); ok && len(objects) > 1 {
 			err = p.with("event %d of %d: %s; none was sent", i+1, len(objects), p.Detail)

@@ -39,7 +39,8 @@ type Options struct {
 	Token string
 	// GrantSecrets verify grants. Give two while rotating.
 	GrantSecrets []string
-	// Authorize may allow what no token, grant or public policy does.
+	// Authorize may allow what no token, grant or public policy does. A stream is
+	// judged once, as it opens, so it outlasts a sign-out.
 	Authorize func(r *http.Request, access Access) bool
 	// CORSOrigins are the origins whose pages may call the API, or "*".
 	CORSOrigins []string

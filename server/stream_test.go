@@ -53,6 +53,7 @@ func TestQuietStreamGetsHeartbeatsUntilItsReaderStalls(t *testing.T) {
 
 		near, far := net.Pipe()
 		defer near.Close()
+		require.NoError(t, near.SetDeadline(time.Now().Add(5*heartbeat)))
 		listener <- far
 		_, err = io.WriteString(near, "GET /v1/watch?aggregate=board HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		require.NoError(t, err)

@@ -37,7 +37,7 @@ func (s *Server) subscriptionOf(r *http.Request) (sub subscription, err error) {
 	case len(keys) > client.MaxWatchKeys:
 		return sub, problemTooLarge.with("%d keys are over the limit of %d for one watch", len(keys), client.MaxWatchKeys)
 	case len(keys) == 0 && len(sub.aggregates) == 1:
-		return sub, who.admit(Access{Action: Read, Aggregate: sub.aggregates[0], Prefix: true}, true)
+		return sub, who.admit(Access{Action: Read, Aggregate: sub.aggregates[0], All: true}, true)
 	case len(keys) == 0 || len(sub.aggregates) > 0:
 		return sub, problemInvalid.with("give key=AGG/KEY, once or more, or else one aggregate=AGG")
 	}

@@ -23,7 +23,7 @@ type Dialect int
 
 // The dialects. MySQL includes MariaDB.
 const (
-	Postgres Dialect = iota
+	Postgres Dialect = iota + 1
 	MySQL
 	SQLite
 )
@@ -54,6 +54,9 @@ func (d Dialect) Emit(ctx context.Context, tx *sql.Tx, invs ...event.Invalidatio
 }
 
 func (d Dialect) validate(inv event.Invalidation) error {
+	if d < Postgres || d > SQLite {
+		return fmt.Errorf("%w: the Dialect is none of Postgres, MySQL and SQLite", event.ErrInvalid)
+	}
 	if d != MySQL && strings.ContainsRune(inv.Key+inv.Prefix, 0) {
 		return fmt.Errorf("%w: this database's text cannot hold the key's NUL byte", event.ErrInvalid)
 	}

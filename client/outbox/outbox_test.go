@@ -62,6 +62,7 @@ func TestInvalidInvalidationLeavesTheTransactionUsable(t *testing.T) {
 		require.ErrorIs(t, err, event.ErrInvalid)
 		require.ErrorContains(t, err, "invalidation 2 of 2")
 	}
+	require.ErrorIs(t, outbox.Dialect(0).Invalidate(t.Context(), tx, "a", "1"), event.ErrInvalid)
 	require.NoError(t, dialect.Invalidate(t.Context(), tx, "a", "1"))
 	require.NoError(t, tx.Commit())
 	require.Equal(t, 1, db.Int("select count(*) from settle_outbox"))
