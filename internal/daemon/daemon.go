@@ -137,7 +137,7 @@ func (d *Daemon) addFeeds() error {
 		if err != nil {
 			return err
 		}
-		d.feeds = append(d.feeds, outbox.NewRelay(spec.Name, db, c, d.Log).Run)
+		d.feeds = append(d.feeds, outbox.NewRelay(spec.Name, db, Triggers(box), c, d.Log).Run)
 	}
 	return errors.Join(faults...)
 }

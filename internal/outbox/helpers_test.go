@@ -28,13 +28,15 @@ func install(tb testing.TB, db *testenv.Database, triggers ...outbox.Trigger) {
 }
 
 // startRelay runs a relay, on a pool of its own, until stop is called or the test ends.
-func startRelay(tb testing.TB, db *testenv.Database, rdb *redis.Client) (stop func()) {
+func startRelay(tb testing.TB, db *testenv.Database, rdb *redis.Client, triggers ...outbox.Trigger) (stop func()) {
 	tb.Helper()
 	pool, err := database.Open(db.URL, outbox.Connections)
 	require.NoError(tb, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(tb, outbox.NewRelay("main", pool, client.New(rdb), zerolog.Nop()).Run(ctx)) })
+	running.Go(func() {
+		assert.NoError(tb, outbox.NewRelay("main", pool, triggers, client.New(rdb), zerolog.Nop()).Run(ctx))
+	})
 	stop = func() {
 		cancel()
 		running.Wait()

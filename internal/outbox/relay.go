@@ -40,15 +40,17 @@ type Relay struct {
 	client  *client.Client
 	store   *store.Store
 	log     zerolog.Logger
+	watch   triggerWatch
 
 	mu      sync.Mutex
 	failure error // of the last attempt
 }
 
 // NewRelay returns a relay that shows as name in status and in the log.
-func NewRelay(name string, db *database.DB, c *client.Client, log zerolog.Logger) *Relay {
+func NewRelay(name string, db *database.DB, triggers []Trigger, c *client.Client, log zerolog.Logger) *Relay {
 	return &Relay{
-		name: name, db: db, dialect: dialects[db.Dialect],
+		watch: triggerWatch{triggers: triggers},
+		name:  name, db: db, dialect: dialects[db.Dialect],
 		client: c, store: store.New(c.Redis(), c.Namespace()),
 		log: log.With().Str("outbox", name).Logger(),
 	}
@@ -174,7 +176,10 @@ func (r *Relay) lastFailure() error {
 // report tells the fleet how far behind the outbox is.
 func (r *Relay) report(ctx context.Context) {
 	feed, err := r.measure(ctx)
-	if err = cmp.Or(r.lastFailure(), err); err != nil {
+	if err = cmp.Or(r.lastFailure(), err); err == nil {
+		err = r.watch.look(ctx, r.db, r.log)
+	}
+	if err != nil {
 		feed.Error = err.Error()
 	}
 	if err := r.store.ReportFeed(ctx, feed); err != nil {

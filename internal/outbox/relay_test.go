@@ -197,6 +197,16 @@ func TestRowsWaitUntilRedisAcceptsThemAndTheLagShows(t *testing.T) {
 	})
 }
 
+func TestAMissingTriggerShowsInStatusUntilItIsInstalled(t *testing.T) {
+	t.Parallel()
+	db, rdb := withSolves(t), testenv.StartRedis(t).Client()
+	install(t, db)
+	startRelay(t, db, rdb, onSolves)
+	awaitFeed(t, rdb, func(f store.Feed) bool { return strings.Contains(f.Error, "is missing") })
+	install(t, db, onSolves)
+	awaitFeed(t, rdb, func(f store.Feed) bool { return f.Error == "" })
+}
+
 func TestRelayOutlastsADatabaseCrash(t *testing.T) {
 	t.Parallel()
 	server, rdb := testenv.StartPostgres(t), testenv.StartRedis(t).Client()
