@@ -31,9 +31,13 @@ type need struct {
 
 // After waits for a value whose rebuild started after the receipt's invalidation.
 // The debounce still applies. The empty receipt asks for nothing.
+//
+// A receipt does not follow worker.OnChange. To see a write in a dependent, read
+// its source with After, and then the dependent with the same receipt.
 func After(receipt event.Receipt) GetOption { return func(n *need) { n.receipt = receipt } }
 
-// Fresh waits until the value reflects every invalidation accepted so far.
+// Fresh waits until the value reflects every invalidation that Redis has accepted
+// for its aggregate so far. A row that is still in an outbox is not yet one.
 func Fresh() GetOption { return func(n *need) { n.fresh = true } }
 
 // Get returns a key's value, in one round trip if it has one. Otherwise Get asks

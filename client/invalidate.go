@@ -12,6 +12,10 @@ import (
 
 // Invalidate says that the inputs of a key changed. Call it after the change has
 // committed. Concurrent calls share a round trip, and none waits for company.
+//
+// It does not look the aggregate up: a misspelt one's events wait in their stream,
+// and a key that does not fit is rejected later. "settle check" and "settle
+// rejected" show them.
 func (c *Client) Invalidate(ctx context.Context, aggregate, key string) (event.Receipt, error) {
 	return c.send(ctx, event.Invalidation{Aggregate: aggregate, Key: key})
 }

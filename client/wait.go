@@ -175,7 +175,7 @@ func (c *Client) serve(ctx context.Context, ref Ref, ws *waits, w *wait) {
 func (c *Client) checkWorker(ctx context.Context, aggregate string, ws *waits) error {
 	handled, err := ws.roll.Do(ctx, struct{}{}, func(ctx context.Context) (bool, error) { return c.store.IsHandled(ctx, aggregate) })
 	if err == nil && !handled {
-		return ErrNoWorker
+		return fmt.Errorf("%w in the namespace %q", ErrNoWorker, c.Namespace())
 	}
 	return nil
 }

@@ -35,6 +35,9 @@ func readAggregate(n node) Aggregate {
 	if err != nil {
 		patternField.faultf("%s", strings.Replace(err.Error(), "error parsing regexp", "not a regular expression", 1))
 	}
+	if strings.HasPrefix(a.KeyPattern, "/") && strings.HasSuffix(a.KeyPattern, "/") {
+		patternField.warnf("matches only keys that begin and end with a slash; write a pattern with none around it")
+	}
 	var fillable []string
 	if sound() {
 		fillable = pattern.Names()

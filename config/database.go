@@ -2,12 +2,15 @@ package config
 
 import (
 	"maps"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/settle/settle/internal/database"
 )
+
+var bareVariable = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
 
 // readDatabase reads a URL, or a mapping that holds one.
 func readDatabase(n node) Database {
@@ -19,7 +22,9 @@ func readDatabase(n node) Database {
 		o.close()
 	}
 	db.URL = Secret(strings.TrimSpace(url.nonEmpty()))
-	if _, err := database.DialectOf(string(db.URL)); err != nil {
+	if bareVariable.MatchString(url.written()) {
+		url.faultf("a variable needs braces: ${%s}", url.written()[1:])
+	} else if _, err := database.DialectOf(string(db.URL)); err != nil {
 		url.faultf("%v", err)
 	}
 	return db

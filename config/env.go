@@ -93,6 +93,9 @@ func (e *Env) tidy() {
 	e.LogFormat = strings.ToLower(e.LogFormat)
 	e.GrantSecrets = trimItems(e.GrantSecrets)
 	e.CORSOrigins = trimItems(e.CORSOrigins)
+	for i, origin := range e.CORSOrigins {
+		e.CORSOrigins[i] = strings.TrimSuffix(origin, "/") // as copied from an address bar
+	}
 }
 
 func trimItems[S ~string](items []S) (kept []S) {

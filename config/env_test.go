@@ -25,7 +25,7 @@ func TestEnvDefaults(t *testing.T) {
 func TestEnvAsPeopleWriteIt(t *testing.T) {
 	env, err := config.ParseEnv([]string{
 		"SETTLE_TOKEN=hunter2\r\n", "SETTLE_GRANT_SECRET=new, old,", "SETTLE_LOG_LEVEL=DEBUG", "SETTLE_SHUTDOWN_GRACE=0",
-		"SETTLE_CORS_ORIGINS=https://a.example, https://b.example",
+		"SETTLE_CORS_ORIGINS=https://a.example, https://b.example/",
 	})
 	require.NoError(t, err)
 	require.Equal(t, config.Secret("hunter2"), env.Token)

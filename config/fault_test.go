@@ -60,6 +60,9 @@ func TestOneMistakeIsOneFaultThatNamesItsCause(t *testing.T) {
 		{keyed + `key_pattern: "\d+"`, "put a pattern in single quotes"},
 		{"databases: {main: 'oracle://u:hunter2@db'}", "1: databases.main: "},
 		{"databases:\n  main: !env DATABASE_URL", "2: databases.main: has the tag !env"},
+		{"databases:\n  main: $DATABASE_URL", "needs braces: ${DATABASE_URL}"},
+		{keyed + "ttl: 1s\n   lazy: true", "check the indentation"},
+		{keyless + "on_change: [{aggregate: b, key: '{key}'}]\n  b: {key_pattern: 'x', http: {url: 'http://app/{key}'}}", "{key} is always empty here"},
 		{"aggregates: {a b: {http: {url: 'http://app/'}}}", "1: aggregates.a b: aggregate \"a b\": use only"},
 		{"aggregates:\n  a:\n", "2: aggregates.a: has no handler"},
 		{"aggregates: {a: {http: {url: 'app/${APP_TOKEN}'}}}", "1: aggregates.a.http.url: "},
@@ -123,10 +126,17 @@ routes:
 `).Warnings)
 }
 
-func TestAHoleInAQueryGetsAWarning(t *testing.T) {
-	file := mustParse(t, `{databases: {d: "sqlite:x"}, aggregates: {a: {sql: {database: d, query: "select '{key}'"}}}}`)
-	require.Len(t, file.Warnings, 1)
-	require.Contains(t, file.Warnings[0], "aggregates.a.sql.query: {key} is not filled in here")
+func TestWhatIsValidButSeldomMeantGetsAWarning(t *testing.T) {
+	const a = `aggregates: {a: {http: {url: "http://app/"}}}`
+	for source, want := range map[string]string{
+		`{databases: {d: "sqlite:x"}, aggregates: {a: {sql: {database: d, query: "select '{key}'"}}}}`: "aggregates.a.sql.query: {key} is not filled in here",
+		`aggregates: {a: {key_pattern: '/^\d+$/', http: {url: "http://app/{key}"}}}`:                   "begin and end with a slash",
+		a + "\nroutes: [{channel: 'contest.*', invalidate: [{aggregate: a}]}]":                         "patterns are not matched",
+	} {
+		warnings := mustParse(t, source).Warnings
+		require.Len(t, warnings, 1)
+		require.Contains(t, warnings[0], want)
+	}
 }
 
 func TestAnEmptyFileGetsAWarning(t *testing.T) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -31,6 +32,9 @@ func readRoute(n node) Route {
 	stream, channel := o.field("stream"), o.field("channel")
 	if stream.given() == channel.given() {
 		n.faultf("needs exactly one of stream and channel")
+	}
+	if strings.ContainsAny(channel.written(), "*?") {
+		channel.warnf("is one channel of exactly this name; patterns are not matched")
 	}
 	return Route{
 		Name:       o.field("name").nonEmpty(),

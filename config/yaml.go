@@ -119,6 +119,9 @@ func syntaxError(name, source string, err error) error {
 			}
 		}
 	}
+	if strings.Contains(match[2], "did not find expected") {
+		match[2] += "; check the indentation and the brackets from here on"
+	}
 	if at == 0 {
 		return fmt.Errorf("%s: not valid YAML: %s", name, match[2])
 	}

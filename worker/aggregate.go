@@ -7,7 +7,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/wake"
@@ -36,7 +35,7 @@ func newAggregate(w *Worker, name string, handler handlers.Handler, policies []P
 	if handler == nil {
 		err = errors.Join(err, errors.New("its handler is nil"))
 	}
-	if err := errors.Join(event.CheckAggregate(name), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	sampler := &zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}

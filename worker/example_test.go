@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
@@ -33,7 +35,7 @@ func Example() {
 	ctx, stop := context.WithCancel(context.Background())
 	stopped := make(chan error)
 
-	w, err := worker.New(rdb, worker.Options{})
+	w, err := worker.New(rdb, worker.Options{Logger: zerolog.New(os.Stderr)})
 	check(err)
 	w.Handle("leaderboard", handlers.JSON(loadBoard), worker.Debounce(time.Second))
 	go func() { stopped <- w.Run(ctx) }() // drains when ctx ends

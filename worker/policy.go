@@ -67,8 +67,9 @@ func KeyPattern(expr string) Policy { return func(s *settings) { s.def.KeyPatter
 // NoKey says that the aggregate has one value, whose key is empty.
 func NoKey() Policy { return KeyPattern(template.OnlyEmptyKey) }
 
-// Revision names the handler's definition. When it changes, all keys are
-// invalidated, once the last worker with another revision has left.
+// Revision names the handler's definition; change it whenever the same inputs would
+// give another result. All keys are then invalidated, once the last worker with
+// another revision has left.
 func Revision(revision string) Policy { return func(s *settings) { s.def.Revision = revision } }
 
 // OnChange invalidates the targets whenever a key's value changes. Their
@@ -99,6 +100,8 @@ const maxDuration = 100 * 365 * 24 * time.Hour
 func (s *settings) millis(d time.Duration) store.Millis {
 	if d < 0 {
 		s.refuse("the duration %v is negative", d)
+	} else if 0 < d && d < time.Millisecond {
+		s.refuse("the duration %v is under a millisecond; is its unit missing?", d)
 	}
 	return store.ToMillis(min(d, maxDuration))
 }

@@ -244,6 +244,7 @@ func TestRunReportsEveryFaultOfHandleTogether(t *testing.T) {
 		c := new(counter)
 		w.Handle("no spaces", c)
 		w.Handle("nil", nil, worker.Debounce(-1))
+		w.Handle("unit", c, worker.TTL(3600))
 		w.Handle("open", c, worker.Public())
 		w.Handle("keys", c, worker.KeyPattern(`\d+`), worker.Warm("x"), worker.OnChange(event.Target{Aggregate: "a", Key: "{id}"}))
 		w.Handle("a", c, worker.OnChange(event.Target{Aggregate: "b"}))
@@ -251,8 +252,9 @@ func TestRunReportsEveryFaultOfHandleTogether(t *testing.T) {
 		w.Handle("b", c)
 		err = w.Run(f.Context())
 		require.ErrorIs(f, err, event.ErrInvalid)
-		for _, want := range []string{"use only A-Z", "handler is nil", "negative", "Public needs", "Warm: key", "nothing fills {id}", "a -> b -> a", "handled twice"} {
+		for _, want := range []string{"use only A-Z", "handler is nil", "negative", "3.6µs is under", "Public needs", "Warm: key", "nothing fills {id}", "a -> b -> a", "handled twice"} {
 			require.ErrorContains(f, err, want)
 		}
+		require.Equal(f, 1, strings.Count(err.Error(), "no spaces"))
 	})
 }

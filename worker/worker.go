@@ -102,12 +102,16 @@ func New(rdb redis.UniversalClient, opts Options) (*Worker, error) {
 }
 
 // Handle makes the worker rebuild an aggregate's keys with handler. Call it before
-// [Worker.Run], which reports any fault in its arguments.
+// [Worker.Run], which reports any fault in its arguments; after that it panics.
 func (w *Worker) Handle(aggregate string, handler handlers.Handler, policies ...Policy) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ran {
 		panic("worker: Handle called after Run")
+	}
+	if err := event.CheckAggregate(aggregate); err != nil {
+		w.faults = append(w.faults, err)
+		return
 	}
 	a, err := newAggregate(w, aggregate, handler, policies)
 	if err == nil && w.aggregates[aggregate] != nil {

@@ -72,8 +72,9 @@ func OnError(hook func(error)) Option { return func(o *options) { o.onError = ho
 func RequireRedis() Option { return func(o *options) { o.strict = true } }
 
 // New returns the cache of that name, whose values live for ttl, or for ever if that is 0.
+// With any other ttl under a millisecond, every call fails.
 func New[T any](c *client.Client, name string, ttl time.Duration, opts ...Option) *Cache[T] {
-	o := options{ttl: max(ttl, 0), absentTTL: time.Minute, lease: lease.Default}
+	o := options{ttl: ttl, absentTTL: time.Minute, lease: lease.Default}
 	if ttl > 0 {
 		o.absentTTL = min(ttl/10, time.Minute)
 	}
@@ -160,6 +161,9 @@ func (c *Cache[T]) entryOf(value T, took time.Duration) (*store.Cached, error) {
 }
 
 func (c *Cache[T]) check(key string) error {
+	if c.ttl != 0 && c.ttl < time.Millisecond {
+		return fmt.Errorf("%w: the ttl %v is under a millisecond; is its unit missing?", event.ErrInvalid, c.ttl)
+	}
 	return errors.Join(keyspace.CheckNamespace(c.store.Namespace()), event.CheckKey(key))
 }
 

@@ -109,11 +109,14 @@ func TestNamesAndKeysDoNotCollide(t *testing.T) {
 
 func TestValuesLiveForTheirTTLOrForEver(t *testing.T) {
 	inBubble(t, func(t *testing.T, rdb *redis.Client) {
-		for ttl, want := range map[time.Duration]string{time.Microsecond: "loaded", time.Minute: "loaded", 0: "put"} {
+		for ttl, want := range map[time.Duration]string{time.Millisecond: "loaded", time.Minute: "loaded", 0: "put"} {
 			c := open(rdb, ttl, cache.Timeout(0), cache.OnError(nil))
 			require.NoError(t, c.Put(t.Context(), key, "put"))
 			time.Sleep(time.Minute + time.Second)
 			require.Equal(t, want, fetch(t.Context(), c, &source{value: "loaded", takes: time.Second}), "ttl %v", ttl)
+		}
+		for _, ttl := range []time.Duration{60, -time.Minute} {
+			require.ErrorIs(t, open(rdb, ttl).Put(t.Context(), key, ""), event.ErrInvalid)
 		}
 	})
 }

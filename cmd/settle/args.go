@@ -19,6 +19,9 @@ func keyArgs(few int) cobra.PositionalArgs {
 		if len(args) == 0 {
 			return nil
 		}
+		if aggregate, key, joined := strings.Cut(args[0], "/"); joined && len(args) == 1 {
+			return fmt.Errorf("the aggregate and the key are two arguments: %q %q", aggregate, key)
+		}
 		return errors.Join(event.CheckAggregate(args[0]), event.CheckKey(keyOf(args)))
 	})
 }

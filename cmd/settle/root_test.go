@@ -26,7 +26,8 @@ func TestWrongUseExitsWith2BeforeAnyConnection(t *testing.T) {
 	for args, want := range map[string]string{
 		"emti":                        "emit",
 		"get":                         "Usage: settle get",
-		"get a/b":                     "use only",
+		"get a/b":                     "two arguments",
+		"get a:b":                     "use only",
 		"get a --fersh":               "unknown flag",
 		"get a --timeout 5":           "missing unit",
 		"emit a 1 --all":              "only one of",

@@ -36,7 +36,7 @@ func main() {
 
 // run serves until ctx ends, and then finishes the requests and rebuilds under way.
 func run(ctx context.Context, redisAddr string, listener net.Listener) error {
-	rdb := redis.NewClient(&redis.Options{Addr: redisAddr})
+	rdb := redis.NewClient(&redis.Options{Addr: redisAddr, ContextTimeoutEnabled: true})
 	defer rdb.Close()
 	app := &polls{rdb: rdb, settle: client.New(rdb)}
 
@@ -48,9 +48,13 @@ func run(ctx context.Context, redisAddr string, listener net.Listener) error {
 
 	server := &http.Server{Handler: app.routes(), ReadHeaderTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.Run(ctx) })
+	// The worker stops last, since a request under way may be waiting for a rebuild.
+	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWorking()
+	group.Go(func() error { return w.Run(working) })
 	group.Go(func() error {
 		<-ctx.Done()
+		defer stopWorking()
 		return server.Shutdown(context.WithoutCancel(ctx))
 	})
 	group.Go(func() error {

@@ -8,13 +8,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/embedded"
 	"github.com/settle/settle/worker"
 )
 
 // Run starts a real worker on an in-memory Redis, with the aggregates that handle
-// gives it, and calls test with a client of it.
+// gives it, and calls test with a client of it. Failed rebuilds go to t's log.
 //
 // All of it runs in a [synctest] bubble: time.Sleep returns at once, having let
 // exactly that much happen. So handlers may not use the network, and channels and
@@ -26,7 +28,7 @@ func Run(t *testing.T, handle func(w *worker.Worker), test func(t *testing.T, c 
 		defer closeRedis()
 		defer time.Sleep(time.Minute) // lets idle subscriptions end
 
-		w, err := worker.New(rdb, worker.Options{ShutdownGrace: -1})
+		w, err := worker.New(rdb, worker.Options{ShutdownGrace: -1, Logger: zerolog.New(t.Output()).Level(zerolog.WarnLevel)})
 		if err != nil {
 			t.Fatal(err)
 		}
