@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/settle/settle/internal/flight"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/wake"
 )
@@ -47,7 +48,8 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 	if live = f.add(w.mailbox, keys); keys == nil {
 		return live, nil
 	}
-	values, err := c.store.Peek(ctx, aggregate, keys)
+	var values []*store.Value
+	flight.Aside(func() { values, err = c.store.Peek(ctx, aggregate, keys) })
 	for i := 0; i < len(keys) && err == nil; i++ {
 		if values[i] != nil {
 			w.mailbox.put(f.stateOf(keys[i], values[i]))

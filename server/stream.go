@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/settle/settle/internal/flight"
 	"github.com/settle/settle/internal/text"
 )
 
@@ -41,7 +42,7 @@ func retry() []byte { return fmt.Appendf(nil, "retry: %d\n\n", 500+rand.IntN(200
 
 // begin sends the headers. The cursor lets a browser resume even if it gets no event first.
 func (s *stream) begin(cursor string) {
-	s.send(cursor, retry())
+	flight.Aside(func() { s.send(cursor, retry()) })
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.heartbeat = time.AfterFunc(heartbeatEvery, func() { s.send("", []byte(":\n\n")) })

@@ -3,7 +3,7 @@
 -- Returns: 1 if there is more to walk; microseconds until the soonest key that
 --          it scheduled, or -1.
 
-local TURN, PAGE = WALKS .. ':turn', 250
+local TURN, PAGE = WALKS .. ':turn', 100
 
 local prefix = call('LINDEX', TURN, 0)
 if not prefix then return {0, -1} end
