@@ -69,9 +69,12 @@ func TestG2ABurstCausesOneRebuildHoweverManyWorkers(t *testing.T) {
 	onBoth(t, func(f *fleet) {
 		c := new(counter)
 		for range 10 {
-			f.start(c, worker.Debounce(300*time.Millisecond))
+			f.start(c, worker.Debounce(3*time.Second))
 		}
-		f.xadd(2000, "key", "k")
+		for range 10 { // in parts, or one read would fold it all with no debounce
+			f.xadd(200, "key", "k")
+			f.marked()
+		}
 		f.settled()
 		require.Equal(f, 1, c.runs())
 		require.Len(f, f.notifications(), 1)
