@@ -145,6 +145,28 @@ func TestG5AFrozenWorkerCannotCommit(t *testing.T) {
 	})
 }
 
+func TestG5AFrozenWorkerCannotCommitWhileItsSuccessorRuns(t *testing.T) {
+	onBoth(t, func(f *fleet) {
+		f.opts.Lease = time.Second
+		p := f.puppet()
+		frozen := f.start(p)
+		f.invalidate("k")
+		late := f.next(p)
+		frozen.cut.Store(true)
+		late.give("overtaken")
+
+		f.opts.Lease = time.Minute
+		f.start(p)
+		successor := f.next(p)
+		frozen.cut.Store(false)
+		require.Equal(f, worker.Fenced, f.report().Outcome)
+		require.Nil(f, f.stored("k"))
+		successor.give("current")
+		require.Equal(f, worker.Stored, f.report().Outcome)
+		require.Len(f, f.notifications(), 1)
+	})
+}
+
 func TestG5AVersionRisesAcrossAFlush(t *testing.T) {
 	onBoth(t, func(f *fleet) {
 		f.start(new(counter))
