@@ -244,7 +244,7 @@ func TestRunReportsEveryFaultOfHandleTogether(t *testing.T) {
 		c := new(counter)
 		w.Handle("no spaces", c)
 		w.Handle("nil", nil, worker.Debounce(-1))
-		w.Handle("unit", c, worker.TTL(3600))
+		w.Handle("no/unit", c, worker.TTL(3600))
 		w.Handle("open", c, worker.Public())
 		w.Handle("keys", c, worker.KeyPattern(`\d+`), worker.Warm("x"), worker.OnChange(event.Target{Aggregate: "a", Key: "{id}"}))
 		w.Handle("a", c, worker.OnChange(event.Target{Aggregate: "b"}))

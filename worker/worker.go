@@ -111,7 +111,6 @@ func (w *Worker) Handle(aggregate string, handler handlers.Handler, policies ...
 	}
 	if err := event.CheckAggregate(aggregate); err != nil {
 		w.faults = append(w.faults, err)
-		return
 	}
 	a, err := newAggregate(w, aggregate, handler, policies)
 	if err == nil && w.aggregates[aggregate] != nil {
