@@ -70,8 +70,9 @@ func (r *reader) checkTargets() {
 			fixed, _ := key.Fill(func(string) (string, error) { return "", nil })
 			if len(key.Names()) > 0 && keys.pattern.Check(fixed) != nil {
 				t.key.faultf("{key} is always empty here, since the handler's args or url never use it, and %q has no such key", t.Aggregate)
+			} else {
+				keys.check(t.key, fixed)
 			}
-			keys.check(t.key, fixed)
 		case keys.noKey:
 			t.key.warnf("the handler of %q never uses the key, so any but the empty key is rejected; leave key out", t.Aggregate)
 		}

@@ -125,16 +125,22 @@ func TestG4TheContextEndsWhenTheLeaseIsTaken(t *testing.T) {
 	})
 }
 
+// freezeBeforeCommit returns a worker that has a result for "k", and is cut off from Redis.
+func (f *fleet) freezeBeforeCommit(p puppet) *member {
+	f.Helper()
+	f.opts.Lease = time.Second
+	frozen := f.start(p)
+	f.invalidate("k")
+	late := f.next(p)
+	frozen.cut.Store(true)
+	late.give("overtaken")
+	return frozen
+}
+
 func TestG5AFrozenWorkerCannotCommit(t *testing.T) {
 	onBoth(t, func(f *fleet) {
-		f.opts.Lease = time.Second
 		p := f.puppet()
-		frozen := f.start(p)
-		f.invalidate("k")
-		late := f.next(p)
-		frozen.cut.Store(true)
-		late.give("overwritten")
-
+		frozen := f.freezeBeforeCommit(p)
 		f.start(p)
 		f.next(p).give("current")
 		require.Equal(f, worker.Stored, f.report().Outcome)
@@ -147,14 +153,8 @@ func TestG5AFrozenWorkerCannotCommit(t *testing.T) {
 
 func TestG5AFrozenWorkerCannotCommitWhileItsSuccessorRuns(t *testing.T) {
 	onBoth(t, func(f *fleet) {
-		f.opts.Lease = time.Second
 		p := f.puppet()
-		frozen := f.start(p)
-		f.invalidate("k")
-		late := f.next(p)
-		frozen.cut.Store(true)
-		late.give("overtaken")
-
+		frozen := f.freezeBeforeCommit(p)
 		f.opts.Lease = time.Minute
 		f.start(p)
 		successor := f.next(p)

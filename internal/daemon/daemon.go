@@ -129,7 +129,8 @@ func (d *Daemon) addFeeds() error {
 		if !ok {
 			continue
 		}
-		for _, trigger := range Triggers(box) {
+		triggers := Triggers(box)
+		for _, trigger := range triggers {
 			faults = append(faults, trigger.Validate())
 		}
 		// A pool of its own, so that slow rebuilds cannot starve the relay.
@@ -137,7 +138,7 @@ func (d *Daemon) addFeeds() error {
 		if err != nil {
 			return err
 		}
-		d.feeds = append(d.feeds, outbox.NewRelay(spec.Name, db, Triggers(box), c, d.Log).Run)
+		d.feeds = append(d.feeds, outbox.NewRelay(spec.Name, db, triggers, c, d.Log).Run)
 	}
 	return errors.Join(faults...)
 }

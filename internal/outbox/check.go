@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/internal/database"
 )
@@ -30,30 +27,6 @@ func Check(ctx context.Context, db *database.DB, triggers []Trigger) error {
 		faults = append(faults, t.check(ctx, db))
 	}
 	return errors.Join(faults...)
-}
-
-// A triggerWatch notices a trigger that is gone, whose changes would be lost in silence.
-type triggerWatch struct {
-	triggers []Trigger
-	passed   time.Time
-	failing  bool
-}
-
-// look checks once a minute, or at every call while there is a fault.
-func (w *triggerWatch) look(ctx context.Context, db *database.DB, log zerolog.Logger) error {
-	if len(w.triggers) == 0 || time.Since(w.passed) < time.Minute {
-		return nil
-	}
-	checking, cancel := context.WithTimeout(ctx, reportInterval)
-	defer cancel()
-	err := Check(checking, db, w.triggers)
-	if err == nil {
-		w.passed = time.Now()
-	} else if !w.failing && ctx.Err() == nil {
-		log.Error().Err(err).Msg("outbox triggers do not match settle.yaml; changes may be missed")
-	}
-	w.failing = err != nil
-	return err
 }
 
 func checkTable(ctx context.Context, db *database.DB) error {

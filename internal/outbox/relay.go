@@ -40,7 +40,10 @@ type Relay struct {
 	client  *client.Client
 	store   *store.Store
 	log     zerolog.Logger
-	watch   triggerWatch
+
+	triggers        []Trigger
+	triggersPassed  time.Time // this and the next are the reporter's own
+	triggersFailing bool
 
 	mu      sync.Mutex
 	failure error // of the last attempt
@@ -49,8 +52,7 @@ type Relay struct {
 // NewRelay returns a relay that shows as name in status and in the log.
 func NewRelay(name string, db *database.DB, triggers []Trigger, c *client.Client, log zerolog.Logger) *Relay {
 	return &Relay{
-		watch: triggerWatch{triggers: triggers},
-		name:  name, db: db, dialect: dialects[db.Dialect],
+		name: name, db: db, dialect: dialects[db.Dialect], triggers: triggers,
 		client: c, store: store.New(c.Redis(), c.Namespace()),
 		log: log.With().Str("outbox", name).Logger(),
 	}
@@ -177,7 +179,7 @@ func (r *Relay) lastFailure() error {
 func (r *Relay) report(ctx context.Context) {
 	feed, err := r.measure(ctx)
 	if err = cmp.Or(r.lastFailure(), err); err == nil {
-		err = r.watch.look(ctx, r.db, r.log)
+		err = r.checkTriggers(ctx)
 	}
 	if err != nil {
 		feed.Error = err.Error()
@@ -185,6 +187,24 @@ func (r *Relay) report(ctx context.Context) {
 	if err := r.store.ReportFeed(ctx, feed); err != nil {
 		r.log.Debug().Err(err).Int64("lag", feed.Lag).Dur("oldest_wait", feed.OldestWait).Msg("outbox lag not reported")
 	}
+}
+
+// checkTriggers notices a trigger that is gone, whose changes would be lost in silence.
+// It checks once a minute, or at every call while there is a fault.
+func (r *Relay) checkTriggers(ctx context.Context) error {
+	if len(r.triggers) == 0 || time.Since(r.triggersPassed) < time.Minute {
+		return nil
+	}
+	checking, cancel := context.WithTimeout(ctx, reportInterval)
+	defer cancel()
+	err := Check(checking, r.db, r.triggers)
+	if err == nil {
+		r.triggersPassed = time.Now()
+	} else if !r.triggersFailing && ctx.Err() == nil {
+		r.log.Error().Err(err).Msg("outbox triggers do not match settle.yaml; changes may be missed")
+	}
+	r.triggersFailing = err != nil
+	return err
 }
 
 func (r *Relay) measure(ctx context.Context) (feed store.Feed, err error) {
