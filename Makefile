@@ -32,6 +32,8 @@ test-valkey: ## Run the Redis tests on Valkey
 
 # -race makes these share compiled packages with `make test`.
 lint: export GOFLAGS := $(shell go env GOFLAGS) -race
+# A shared cache replays findings under another checkout's paths, which the path rules miss.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/golangci-lint-cache
 lint: ## Run golangci-lint and go vet on both modules
 	lint=$$(scripts/tool golangci-lint) && $$lint run ./... && cd bench && $$lint run ./...
 	go vet ./...
