@@ -5,10 +5,13 @@ DIST      ?= dist
 # The packages whose behaviour depends on the Redis server.
 REDIS_PACKAGES = ./internal/store/... ./worker/... ./client/... ./lockmgr/... ./test/topology/...
 
+# Those whose behaviour depends on the SQL server.
+SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/outbox ./test/limits
+
 # Some tests build and run the daemon, which go test's cache cannot see. `make lint` vets.
 GO_TEST = SETTLE_TEST_REQUIRE=1 go test -race -count=1 -vet=off
 
-.PHONY: help build test test-redis8 test-valkey lint soak mutants bench api dist check-deployments check-release servers
+.PHONY: help build test test-redis8 test-valkey test-mysql8 lint soak mutants bench api dist check-deployments check-release servers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +32,10 @@ test-redis8: ## Run the Redis tests on Redis 8
 test-valkey: ## Run the Redis tests on Valkey
 	server=$$(scripts/tool valkey-server) && \
 	SETTLE_TEST_REDIS_SERVER=$$server $(GO_TEST) $(REDIS_PACKAGES)
+
+test-mysql8: ## Run the SQL tests on MySQL 8, in MariaDB's place
+	server=$${SETTLE_TEST_MYSQL_SERVER:-$$(scripts/tool mysqld)} && \
+	SETTLE_TEST_MYSQL_SERVER=$$server $(GO_TEST) $(SQL_PACKAGES)
 
 # -race makes these share compiled packages with `make test`.
 lint: export GOFLAGS := $(shell go env GOFLAGS) -race

@@ -84,7 +84,7 @@ func TestSQLitePathIsTakenAsWritten(t *testing.T) {
 }
 
 func TestPoolHealsAfterTheServerCrashes(t *testing.T) {
-	for _, start := range []func(testing.TB) *testenv.DatabaseServer{testenv.StartPostgres, testenv.StartMariaDB} {
+	for _, start := range []func(testing.TB) *testenv.DatabaseServer{testenv.StartPostgres, testenv.StartMySQL} {
 		server := start(t)
 		db := server.NewDatabase(t)
 		db.MustExec("create table t (n int)")

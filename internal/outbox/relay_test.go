@@ -50,7 +50,7 @@ func TestFormat1OutboxIsDrained(t *testing.T) {
 
 func TestLateCommitWithALowerIDIsNeitherSkippedNorWaitedFor(t *testing.T) {
 	t.Parallel()
-	for _, db := range []*testenv.Database{testenv.Postgres(t), testenv.MariaDB(t)} {
+	for _, db := range []*testenv.Database{testenv.Postgres(t), testenv.MySQL(t)} {
 		install(t, db)
 		rdb := testenv.StartRedis(t).Client()
 		slow, err := db.BeginTx(t.Context(), nil)
@@ -131,7 +131,7 @@ func (f *freezer) hold(cmd redis.Cmder) {
 func TestFrozenRelaysRowsPassToAnother(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
-	databases := []*testenv.Database{testenv.Postgres(t), testenv.MariaDB(t), testenv.SQLite(t)}
+	databases := []*testenv.Database{testenv.Postgres(t), testenv.MySQL(t), testenv.SQLite(t)}
 	var want []event.Invalidation
 	for _, db := range databases {
 		install(t, db)

@@ -26,8 +26,9 @@ func Postgres(tb testing.TB) *Database {
 	return sharedServer(tb, database.Postgres).NewDatabase(tb)
 }
 
-// MariaDB returns a database on a server that the whole test binary shares.
-func MariaDB(tb testing.TB) *Database {
+// MySQL returns a database on a server that the whole test binary shares: MariaDB,
+// or the MySQL that SETTLE_TEST_MYSQL_SERVER names.
+func MySQL(tb testing.TB) *Database {
 	tb.Helper()
 	return sharedServer(tb, database.MySQL).NewDatabase(tb)
 }
@@ -38,11 +39,11 @@ func SQLite(tb testing.TB) *Database {
 	return openDatabase(tb, "sqlite:"+filepath.Join(tb.TempDir(), "test.db")+"?_journal_mode=WAL&_synchronous=OFF")
 }
 
-// OnEachDatabase runs test on PostgreSQL, MariaDB and SQLite.
+// OnEachDatabase runs test on [Postgres], [MySQL] and [SQLite].
 func OnEachDatabase(t *testing.T, test func(t *testing.T, db *Database)) {
 	t.Helper()
 	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
-	t.Run("mariadb", func(t *testing.T) { test(t, MariaDB(t)) })
+	t.Run("mysql", func(t *testing.T) { test(t, MySQL(t)) })
 	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
 }
 
@@ -93,7 +94,7 @@ func sharedServer(tb testing.TB, dialect database.Dialect) *DatabaseServer {
 	if shared.servers[dialect] == nil {
 		create := newPostgres
 		if dialect == database.MySQL {
-			create = newMariaDB
+			create = newMySQL
 		}
 		server := create(tb)
 		server.Start()

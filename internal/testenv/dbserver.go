@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net"
@@ -26,7 +27,7 @@ read -r keep
 kill -s "$signal" "$server"; wait "$server"
 [ -n "$keep" ] || rm -rf "$dir"`
 
-// A DatabaseServer is a real PostgreSQL or MariaDB server. Its own time zone is
+// A DatabaseServer is a real PostgreSQL, MariaDB or MySQL server. Its own time zone is
 // not UTC, so that tests notice what depends on it.
 type DatabaseServer struct {
 	Addr          string
@@ -47,11 +48,11 @@ func StartPostgres(tb testing.TB) *DatabaseServer {
 	return newPostgres(tb).startOwned()
 }
 
-// StartMariaDB starts a server for a test that stops it. Others use [MariaDB].
-func StartMariaDB(tb testing.TB) *DatabaseServer {
+// StartMySQL starts a server for a test that stops it. Others use [MySQL].
+func StartMySQL(tb testing.TB) *DatabaseServer {
 	tb.Helper()
 	// InnoDB can recover from a crash only once its new files have been flushed.
-	s := newMariaDB(tb)
+	s := newMySQL(tb)
 	s.signal = "TERM"
 	s.startOwned().Kill()
 	s.signal = "KILL"
@@ -90,16 +91,24 @@ func newPostgres(tb testing.TB) *DatabaseServer {
 	return s
 }
 
-func newMariaDB(tb testing.TB) *DatabaseServer {
+func newMySQL(tb testing.TB) *DatabaseServer {
 	tb.Helper()
-	mariadbd := Program(tb, "mariadbd", "/usr/sbin/mariadbd")
+	mysqld := os.Getenv("SETTLE_TEST_MYSQL_SERVER")
+	program := Program(tb, cmp.Or(mysqld, "mariadbd"), cmp.Or(mysqld, "/usr/sbin/mariadbd"))
 	s := newDatabaseServer(tb)
 	host, port, _ := net.SplitHostPort(s.Addr)
-	// Without grant tables it starts on an empty directory, which saves seconds.
 	s.args = []string{
-		mariadbd, "--no-defaults", "--skip-grant-tables", "--datadir=" + s.dir, "--tmpdir=" + s.dir, "--socket=socket",
+		program, "--no-defaults", "--datadir=" + s.dir, "--tmpdir=" + s.dir, "--socket=socket",
 		"--bind-address=" + host, "--port=" + port, "--character-set-server=utf8mb4", "--default-time-zone=+05:30",
 		"--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=2", "--innodb-use-native-aio=0",
+	}
+	if mysqld == "" {
+		// Without grant tables MariaDB starts on an empty directory, which saves seconds.
+		s.args = append(s.args, "--skip-grant-tables")
+	} else {
+		s.args = append(s.args, "--mysqlx=off")
+		output, err := s.command(program, slices.Concat(s.args[1:], []string{"--initialize-insecure"})...).CombinedOutput()
+		require.NoError(tb, err, "%s", output)
 	}
 	s.signal = "KILL"
 	s.url = func(name string) string { return "mysql://root@" + s.Addr + "/" + name }
@@ -112,7 +121,7 @@ func newDatabaseServer(tb testing.TB) *DatabaseServer {
 	var err error
 	s.dir, err = os.MkdirTemp("", "settle-db-") //nolint:usetesting // may outlive tb, and belong to another user
 	require.NoError(tb, err)
-	if os.Geteuid() == 0 { // neither server runs as root
+	if os.Geteuid() == 0 { // no server runs as root
 		nobody, err := user.Lookup("nobody")
 		require.NoError(tb, err)
 		uid, _ := strconv.Atoi(nobody.Uid)

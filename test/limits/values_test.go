@@ -39,7 +39,7 @@ func TestAQueryOfMillionsOfRowsIsCutShort(t *testing.T) {
 		query string // some gigabytes of rows
 	}{
 		"PostgreSQL": {testenv.Postgres, "select generate_series(1, 50000000) as n, repeat('x', 100) as text"},
-		"MariaDB":    {testenv.MariaDB, "select seq, repeat('x', 100) as text from seq_1_to_50000000"},
+		"MySQL":      {testenv.MySQL, "with recursive s(n) as (select 1 union all select n + 1 from s where n < 400) select a.n, repeat('x', 100) as text from s a, s b, s c"},
 		"SQLite":     {testenv.SQLite, "with recursive s(n) as (select 1 union all select n + 1 from s limit 50000000) select n, hex(zeroblob(50)) as text from s"},
 	} {
 		t.Run(name, func(t *testing.T) {
