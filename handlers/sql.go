@@ -47,6 +47,10 @@ type Query struct {
 //
 // A [Value] is text/plain if it is text or a time, application/octet-stream if
 // it is bytes, and otherwise (NULL too) application/json.
+//
+// MySQL's driver leaves a query running on the server when its context ends. Put
+// max_execution_time (on MariaDB, max_statement_time) in db's DSN, so that the
+// retries of a slow query do not pile up.
 func SQL(db *sql.DB, query Query) (Handler, error) {
 	h := &sqlHandler{db: db, text: query.Text, shape: cmp.Or(query.Result, Rows), json: slices.Clone(query.JSON)}
 	var faults []error

@@ -3,6 +3,7 @@ package handlers_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -214,6 +215,29 @@ func TestTimeoutEndsTheQueryOnTheServer(t *testing.T) {
 	cancel()
 	require.ErrorIs(t, testenv.Receive(t, done), context.Canceled)
 	testenv.Until(t, "the server drops it", func() bool { return db.Int(sleeping) == 0 })
+}
+
+func TestTimeoutEndsTheQueryOnMySQLToo(t *testing.T) {
+	// It sends nothing for hours, so the server never notices that its client has left.
+	const slow = "with recursive s(n) as (select 1 union all select n + 1 from s where n < 700) select sum(a.n * b.n + c.n * d.n) from s a, s b, s c, s d"
+	for name, q := range map[string]handlers.Query{
+		"plain":     {Text: slow},
+		"prepared":  {Text: slow + " where a.n > ?", Args: []string{"0"}},
+		"statement": {Text: slow, Result: handlers.None},
+	} {
+		t.Run(name, func(t *testing.T) {
+			db := testenv.MySQL(t)
+			h, err := handlers.SQL(db.DB.DB, q)
+			require.NoError(t, err)
+			ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+			defer cancel()
+			_, err = h.Rebuild(ctx, handlers.Request{})
+			require.Error(t, err)
+			require.Error(t, ctx.Err(), "it ended by itself: %v", err)
+			const running = "select count(*) from information_schema.processlist where db = database() and info like 'with recursive%'"
+			testenv.Until(t, "the server drops it", func() bool { return db.Int(running) == 0 })
+		})
+	}
 }
 
 func TestBadQueryIsRefusedWithAllItsFaults(t *testing.T) {

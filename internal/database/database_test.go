@@ -1,9 +1,12 @@
 package database_test
 
 import (
+	"context"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -95,4 +98,28 @@ func TestPoolHealsAfterTheServerCrashes(t *testing.T) {
 		server.Start()
 		require.Equal(t, 7, db.Int("select n from t"), strings.Split(db.URL, ":")[0])
 	}
+}
+
+func TestMySQLStatementLimitFollowsTheDeadlineUnlessOneIsSet(t *testing.T) {
+	shared := testenv.MySQL(t)
+	variable, perSecond := "max_execution_time", 1000.0
+	if shared.Int("select version() like '%MariaDB%'") == 1 {
+		variable, perSecond = "max_statement_time", 1
+	}
+	open := func(params string) (seconds func(context.Context) float64) {
+		db, err := database.Open(shared.URL+params, 1)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = db.Close() })
+		return func(ctx context.Context) (limit float64) {
+			require.NoError(t, db.QueryRowContext(ctx, "select @@"+variable).Scan(&limit))
+			return limit / perSecond
+		}
+	}
+	hour, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+
+	seconds := open("")
+	require.InDelta(t, 3600, seconds(hour), 60)
+	require.Zero(t, seconds(t.Context()), "the last caller's limit stayed on the connection")
+	require.EqualValues(t, 90, open(fmt.Sprintf("?%s=%.0f", variable, 90*perSecond))(hour))
 }

@@ -1,19 +1,16 @@
 package drivers
 
 import (
-	"bytes"
 	"context"
 	"database/sql/driver"
 	"errors"
-	"math"
-	"reflect"
+	"io"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
 
-// mysqlDriver is go-sql-driver/mysql with one change: it names MariaDB's JSON
-// columns JSON, as it does MySQL's, so that the SQL handler embeds them. All
-// but [rows.ColumnTypeDatabaseTypeName] is the way down to that method.
+// mysqlDriver is go-sql-driver/mysql with two changes: see [limitedConn] and [jsonConn].
 type mysqlDriver struct{}
 
 func (d mysqlDriver) Open(dsn string) (driver.Conn, error) {
@@ -34,96 +31,52 @@ func (mysqlDriver) OpenConnector(dsn string) (driver.Connector, error) {
 	return connector{c}, err
 }
 
-type (
-	connector struct{ driver.Connector }
-	conn      struct{ fullConn }
-	stmt      struct{ fullStmt }
-	rows      struct{ fullRows }
+type connector struct{ driver.Connector }
 
-	fullConn interface {
-		driver.Conn
-		driver.ConnBeginTx
-		driver.ConnPrepareContext
-		driver.ExecerContext
-		driver.QueryerContext
-		driver.NamedValueChecker
-		driver.Pinger
-		driver.SessionResetter
-		driver.Validator
-	}
-	fullStmt interface {
-		driver.Stmt
-		driver.StmtExecContext
-		driver.StmtQueryContext
-	}
-	fullRows interface {
-		driver.RowsNextResultSet
-		driver.RowsColumnTypeDatabaseTypeName
-	}
-)
+// fullConn is all that database/sql looks for in the driver's connection.
+type fullConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.NamedValueChecker
+	driver.Pinger
+	driver.SessionResetter
+	driver.Validator
+}
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner, err := c.Connector.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	mariaDB, err := isMariaDB(ctx, inner.(fullConn))
-	switch {
-	case err != nil:
+	conn, err := adapt(ctx, inner.(fullConn))
+	if err != nil {
 		return nil, errors.Join(err, inner.Close())
-	case mariaDB:
-		return conn{inner.(fullConn)}, nil
 	}
-	return inner, nil
+	return conn, nil
 }
 
-func isMariaDB(ctx context.Context, c driver.QueryerContext) (bool, error) {
-	result, err := c.QueryContext(ctx, "select version()", nil)
+func adapt(ctx context.Context, conn fullConn) (fullConn, error) {
+	mariaDB, err := holds(ctx, conn, "version() like '%MariaDB%'")
+	if err != nil {
+		return nil, err
+	}
+	if mariaDB {
+		return limit(ctx, jsonConn{conn}, "max_statement_time", time.Second)
+	}
+	return limit(ctx, conn, "max_execution_time", time.Millisecond)
+}
+
+// holds asks the server whether a condition is true.
+func holds(ctx context.Context, conn driver.QueryerContext, condition string) (bool, error) {
+	result, err := conn.QueryContext(ctx, "select 1 from dual where "+condition, nil)
 	if err != nil {
 		return false, err
 	}
-	row := make([]driver.Value, 1)
-	err = result.Next(row)
-	version, _ := row[0].([]byte)
-	mariaDB := bytes.Contains(version, []byte("MariaDB"))
-	return mariaDB, errors.Join(err, result.Close())
-}
-
-func (c conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
-	inner, err := c.fullConn.PrepareContext(ctx, query)
-	if err != nil {
-		return nil, err
+	if err = result.Next(make([]driver.Value, 1)); errors.Is(err, io.EOF) {
+		return false, result.Close()
 	}
-	return stmt{inner.(fullStmt)}, nil
-}
-
-func (c conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	return wrapRows(c.fullConn.QueryContext(ctx, query, args))
-}
-
-func (s stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return wrapRows(s.fullStmt.QueryContext(ctx, args))
-}
-
-func wrapRows(inner driver.Rows, err error) (driver.Rows, error) {
-	if err != nil {
-		return nil, err
-	}
-	return rows{inner.(fullRows)}, nil
-}
-
-// ColumnTypeDatabaseTypeName knows MariaDB's JSON by its definition: LONGTEXT
-// with a binary collation. The driver keeps a column's length and flags to
-// itself, hence the reflection; a test on MariaDB fails if their names change.
-func (r rows) ColumnTypeDatabaseTypeName(i int) string {
-	const binaryFlag = 1 << 7
-	name := r.fullRows.ColumnTypeDatabaseTypeName(i)
-	if name != "TEXT" { // a table's text column of any size; an expression is a LONGTEXT
-		return name
-	}
-	column := reflect.ValueOf(r.fullRows).Elem().FieldByName("rs").FieldByName("columns").Index(i)
-	if column.FieldByName("length").Uint() == math.MaxUint32 && column.FieldByName("flags").Uint()&binaryFlag != 0 {
-		return "JSON"
-	}
-	return name
+	return true, errors.Join(err, result.Close())
 }
