@@ -75,6 +75,19 @@ func TestSameQueryGivesSameJSONOnEveryDatabase(t *testing.T) {
 	})
 }
 
+func TestJSONColumnKeepsTheDatabasesOrder(t *testing.T) {
+	testenv.OnEachDatabase(t, func(t *testing.T, db *testenv.Database) {
+		db.MustExec("create table t (doc json)")
+		db.MustExec(`insert into t values ('{"b": 1, "a": 2}')`)
+		want := `{"b":1,"a":2}`
+		if db.Dialect == database.MySQL && !db.IsMariaDB() {
+			want = `{"a":2,"b":1}` // MySQL sorts the names as it stores them
+		}
+		require.Equal(t, `[{"doc":`+want+`}]`, string(mustQuery(t, db, handlers.Query{Text: "select doc from t"}).Data))
+		require.Equal(t, want, string(mustQuery(t, db, handlers.Query{Text: "select doc from t", Result: handlers.Value}).Data))
+	})
+}
+
 func TestNumbersBeyondFloat64StayExact(t *testing.T) {
 	const wide = "-12345678901234567890.123456789012345678"
 	pg := mustQuery(t, testenv.Postgres(t), handlers.Query{Result: handlers.Row, Text: "select " + wide +
@@ -164,7 +177,7 @@ func TestResultThatCannotBeJSONIsRefused(t *testing.T) {
 	require.ErrorContains(t, err, `column "name" holds text that is not UTF-8`)
 }
 
-// endless would take hours to read to its end.
+// endless has a billion rows or more: too many to read within a test's patience.
 var endless = per{
 	"select generate_series(1, 1000000000000) as n",
 	"with recursive s(n) as (select 1 union all select n + 1 from s where n < 1000) select 1 as n from s a, s b, s c",

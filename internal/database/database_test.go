@@ -103,7 +103,7 @@ func TestPoolHealsAfterTheServerCrashes(t *testing.T) {
 func TestMySQLStatementLimitFollowsTheDeadlineUnlessOneIsSet(t *testing.T) {
 	shared := testenv.MySQL(t)
 	variable, perSecond := "max_execution_time", 1000.0
-	if shared.Int("select version() like '%MariaDB%'") == 1 {
+	if shared.IsMariaDB() {
 		variable, perSecond = "max_statement_time", 1
 	}
 	open := func(params string) (seconds func(context.Context) float64) {

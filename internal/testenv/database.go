@@ -81,6 +81,12 @@ func (db *Database) Int(query string, args ...any) (n int) {
 	return n
 }
 
+// IsMariaDB tells apart the two servers that [MySQL] may start.
+func (db *Database) IsMariaDB() bool {
+	db.tb.Helper()
+	return db.Int("select version() like '%MariaDB%'") == 1
+}
+
 var shared = struct {
 	sync.Mutex
 	servers map[database.Dialect]*DatabaseServer
