@@ -138,6 +138,8 @@ func (who caller) may(access Access) error {
 	switch {
 	case who.trusted, who.grant != nil && who.grant.allows(access), authorize != nil && authorize(who.request, access):
 		return nil
+	case who.grant != nil && access.Prefix != "" && who.grant.allows(Access{Action: access.Action, Aggregate: access.Aggregate, Prefix: access.Prefix + "/"}):
+		return problemForbidden.with("the grant does not cover all keys that begin so; watch the prefix %q", access.Prefix+"/")
 	case who.grant != nil:
 		return problemForbidden.with("the grant does not cover this")
 	case authorize != nil:

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/golang-jwt/jwt/v5"
 )
@@ -27,14 +29,13 @@ func (s *Server) parseGrant(signed string) (*grant, error) {
 		keys.Keys = append(keys.Keys, []byte(secret))
 	}
 	g := new(grant)
-	_, err := jwt.ParseWithClaims(signed, g, func(*jwt.Token) (any, error) { return keys, nil },
+	token, err := jwt.ParseWithClaims(signed, g, func(*jwt.Token) (any, error) { return keys, nil },
 		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Alg()}), jwt.WithExpirationRequired())
 	switch {
-	case err == nil && g.ExpiresAt.Year() > 9999:
-		return nil, problemUnauthorized.with("the grant's exp looks like milliseconds; give seconds since 1970")
-	case err == nil && s.opts.GrantAudience != "" && !slices.Contains(g.Audience, s.opts.GrantAudience):
-		return nil, problemUnauthorized.with("the grant's aud does not name this service")
 	case err == nil:
+		if err := g.check(token.Header, s.opts.GrantAudience); err != nil {
+			return nil, err
+		}
 		return g, nil
 	case errors.Is(err, jwt.ErrTokenExpired):
 		return nil, problemUnauthorized.with("the grant has expired")
@@ -48,6 +49,22 @@ func (s *Server) parseGrant(signed string) (*grant, error) {
 	return nil, problemUnauthorized.with("the credential is neither the token nor a grant signed with HS256 and the grant secret")
 }
 
+// check refuses a well-signed token that was not meant for this service as it is.
+func (g *grant) check(header map[string]any, audience string) error {
+	_, needsExtension := header["crit"]
+	switch {
+	case needsExtension:
+		return problemUnauthorized.with("the grant's header has crit, and Settle knows no extension of JWT")
+	case g.ExpiresAt.Year() > 9999:
+		return problemUnauthorized.with("the grant's exp looks like milliseconds; give seconds since 1970")
+	case audience == "" && len(g.Audience) > 0:
+		return problemUnauthorized.with("the grant has an aud, and this service has no name; leave aud out, or set SETTLE_GRANT_AUDIENCE")
+	case audience != "" && !slices.Contains(g.Audience, audience):
+		return problemUnauthorized.with("the grant's aud does not name this service")
+	}
+	return nil
+}
+
 func (g *grant) allows(access Access) bool {
 	lists := func(claims []string, fits func(key string) bool) bool {
 		return slices.ContainsFunc(claims, func(claim string) bool {
@@ -55,6 +72,16 @@ func (g *grant) allows(access Access) bool {
 			return aggregate == access.Aggregate && fits(key)
 		})
 	}
-	return access.Action == Read && (lists(g.Prefixes, func(prefix string) bool { return strings.HasPrefix(access.Key+access.Prefix, prefix) }) ||
+	return access.Action == Read && (lists(g.Prefixes, func(prefix string) bool { return covers(prefix, access) }) ||
 		access.isOneKey() && lists(g.Keys, func(key string) bool { return key == access.Key }))
+}
+
+// covers reports whether a granted prefix has all keys of an access. It never ends inside
+// a word, or team-7 would cover team-70.
+func covers(prefix string, access Access) bool {
+	last, _ := utf8.DecodeLastRuneInString(prefix)
+	if !unicode.In(last, unicode.Letter, unicode.Number, unicode.Mark) {
+		return strings.HasPrefix(access.Key+access.Prefix, prefix)
+	}
+	return access.isOneKey() && access.Key == prefix || strings.HasPrefix(access.Key+access.Prefix, prefix+"/")
 }

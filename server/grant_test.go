@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,6 +49,25 @@ func TestGrantReadsWhatItCoversAndNoMore(t *testing.T) {
 	}
 }
 
+func TestAGrantedPrefixNeverEndsInsideAWord(t *testing.T) {
+	t.Parallel()
+	n := startFleet(t).node(withGrants)
+	grant := sign(t, jwt.SigningMethodHS256, []byte("new secret"), jwt.MapClaims{
+		"exp": time.Now().Add(time.Hour).Unix(), "prefixes": []string{"doc/team-7", "doc/zoë", "doc/user:"},
+	})
+	for _, key := range []string{"team-7", "team-7/sales", "zoë/inbox", "user:9"} {
+		n.get("/v1/values/doc/"+url.PathEscape(key), bearer(grant)).is(key)
+		require.Equal(t, key, n.watch("key=doc/"+url.QueryEscape(key)+"&grant="+grant).next().Key)
+	}
+	for _, key := range []string{"team-70", "team-70/sales", "team-7-old", "zoëy"} {
+		n.get("/v1/values/doc/"+url.PathEscape(key), bearer(grant)).fails(403, "forbidden")
+		n.get("/v1/watch?key=doc/"+url.QueryEscape(key), bearer(grant)).fails(403, "forbidden")
+		n.get("/v1/watch?aggregate=doc&prefix="+url.QueryEscape(key), bearer(grant)).fails(403, "forbidden")
+	}
+	n.watch("aggregate=doc&prefix=team-7/&grant=" + grant)
+	require.Contains(t, n.get("/v1/watch?aggregate=doc&prefix=team-7", bearer(grant)).fails(403, "forbidden"), `"team-7/"`)
+}
+
 func TestBadGrantIsRefusedAndNeverLogged(t *testing.T) {
 	t.Parallel()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
@@ -58,6 +78,10 @@ func TestBadGrantIsRefusedAndNeverLogged(t *testing.T) {
 	f := startFleet(t)
 	n := f.node(opts)
 	secret, good := []byte("new secret"), claimsUntil(time.Now().Add(time.Hour))
+	extended := jwt.NewWithClaims(jwt.SigningMethodHS256, good)
+	extended.Header["crit"], extended.Header["once"] = []string{"once"}, true
+	critical, err := extended.SignedString(secret)
+	require.NoError(t, err)
 
 	for grant, cause := range map[string]string{
 		sign(t, jwt.SigningMethodHS256, secret, claimsUntil(time.Now().Add(-time.Second))):             "expired",
@@ -65,9 +89,11 @@ func TestBadGrantIsRefusedAndNeverLogged(t *testing.T) {
 		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": time.Now().UnixMilli()}):          "milliseconds",
 		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": good["exp"], "nbf": good["exp"]}): "nbf",
 		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": good["exp"], "keys": 7}):          "lists of strings",
-		sign(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, good):                         "HS256",
-		sign(t, jwt.SigningMethodHS512, secret, good):                                                  "HS256",
-		sign(t, jwt.SigningMethodHS256, []byte("a guess"), good):                                       "grant secret",
+		sign(t, jwt.SigningMethodHS256, secret, jwt.MapClaims{"exp": good["exp"], "aud": "billing"}):   "SETTLE_GRANT_AUDIENCE",
+		critical: "crit",
+		sign(t, jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType, good): "HS256",
+		sign(t, jwt.SigningMethodHS512, secret, good):                          "HS256",
+		sign(t, jwt.SigningMethodHS256, []byte("a guess"), good):               "grant secret",
 	} {
 		require.Contains(t, n.get("/v1/values/doc/ann?grant="+grant).fails(401, "unauthorized"), cause)
 		require.Contains(t, n.get("/v1/watch?key=doc/ann", bearer(grant)).fails(401, "unauthorized"), cause)
