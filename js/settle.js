@@ -308,21 +308,30 @@ async function* eventsOf(body, heard) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
   let fields = {};
   let unfinished = "";
+  let endedInCR = false; // the LF of a CRLF may come in the next chunk
   for (let chunk; !(chunk = await reader.read()).done; ) {
     heard();
-    const lines = chunk.value.split("\n");
+    const text = endedInCR ? chunk.value.replace(/^\n/, "") : chunk.value;
+    endedInCR = text.endsWith("\r");
+    const lines = text.split(/\r\n|\r|\n/);
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop();
     for (const line of lines) {
       if (line) {
-        const colon = line.indexOf(":");
-        fields[line.slice(0, colon) || "comment"] = line.slice(colon + 1).trim();
+        addField(fields, line);
       } else {
         yield fields;
         fields = {};
       }
     }
   }
+}
+
+function addField(fields, line) {
+  const colon = line.includes(":") ? line.indexOf(":") : line.length;
+  const name = line.slice(0, colon) || "comment";
+  const value = line.slice(colon + 1).trim();
+  fields[name] = name === "data" && "data" in fields ? `${fields.data}\n${value}` : value;
 }
 
 function tell(topic, callback, ...args) {

@@ -119,3 +119,21 @@ test("a new right is fetched, and a refused watch ends alone", async (t) => {
   await until(() => seen.updates.length > 0);
   assert.deepEqual(seen.updates, ["club/a"]);
 });
+
+for (const [name, end] of Object.entries({ LF: "\n", CRLF: "\r\n", CR: "\r" })) {
+  for (const size of [1, 1000]) {
+    test(`a stream whose lines end in ${name} is read in chunks of ${size} bytes`, async (t) => {
+      const lines = ["\uFEFFevent: ready", "data", "", "event:rebuilt", 'data: {"aggregate": "doc", "key": "é",', 'data: "value": 7}', "", ""];
+      const bytes = new TextEncoder().encode(lines.join(end));
+      const start = (out) => {
+        for (let at = 0; at < bytes.length; at += size) out.enqueue(bytes.slice(at, at + size));
+      };
+      const settle = new Settle(url, { silence: 1000, fetch: async () => new Response(new ReadableStream({ start })) });
+      t.after(() => settle.close());
+      const values = [];
+      settle.watch("doc", "é", (update) => values.push(update.value));
+      await until(() => values.length > 0);
+      assert.deepEqual([values, settle.state], [[7], "live"]);
+    });
+  }
+}
