@@ -190,6 +190,7 @@ paths:
                       properties:
                         error: {type: string}
                         gaps: *lines
+                        warnings: *lines
                         down: {type: boolean, description: "No process runs it, so its lag is not known."}
                   outboxes: *feeds
         default: *problem

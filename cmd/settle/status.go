@@ -92,6 +92,9 @@ func attentionTable(status admin.Status) table {
 		for _, gap := range f.Gaps {
 			t.add(fmt.Sprintf("%s %s can miss changes: %s", kind, f.Name, gap))
 		}
+		for _, warning := range f.Warnings {
+			t.add(fmt.Sprintf("%s %s: %s", kind, f.Name, warning))
+		}
 	}
 	if troubled, _ := troubleFirst(status.Aggregates); len(troubled) > 0 {
 		t.add(fmt.Sprintf("%d of %s, listed first", len(troubled), count(len(status.Aggregates), "aggregate", "aggregates")))

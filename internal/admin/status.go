@@ -85,7 +85,8 @@ type Feed struct {
 	Lag        int64    `json:"lag"` // messages or rows waiting
 	OldestWait Seconds  `json:"oldest_wait_seconds"`
 	Error      string   `json:"error,omitempty"`
-	Gaps       []string `json:"gaps,omitempty"` // ways in which changes can pass an outbox by
+	Gaps       []string `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
+	Warnings   []string `json:"warnings,omitempty"` // it misses nothing, but an operator should act
 	// Down says that no process runs it. Its lag is then the last that was known.
 	Down bool `json:"down,omitempty"`
 }
@@ -211,7 +212,7 @@ func listFeeds(feeds []store.Feed, leads []store.Lead, kind string) []Feed {
 		if feed.Kind != kind || isRetired {
 			continue
 		}
-		listed := Feed{Name: feed.Name, Lag: feed.Lag, OldestWait: seconds(feed.OldestWait), Error: feed.Error, Gaps: feed.Gaps, Down: feed.IsDown()}
+		listed := Feed{Name: feed.Name, Lag: feed.Lag, OldestWait: seconds(feed.OldestWait), Error: feed.Error, Gaps: feed.Gaps, Warnings: feed.Warnings, Down: feed.IsDown()}
 		if listed.Down {
 			listed.Error = down(feed.Name)
 		}

@@ -9,8 +9,8 @@ function aggregateTrouble(aggregates) {
   });
 }
 
-function feedTrouble({kind, name, error, gaps = []}) {
-  const lines = gaps.map(gap => `${kind} ${name} can miss changes: ${gap}`);
+function feedTrouble({kind, name, error, gaps = [], warnings = []}) {
+  const lines = [...gaps.map(gap => `${kind} ${name} can miss changes: ${gap}`), ...warnings.map(warning => `${kind} ${name}: ${warning}`)];
   const isOnlyGaps = gaps.includes(error?.split('\n')[0]);
   return error && !isOnlyGaps ? [`${kind} ${name}: ${error}`, ...lines] : lines;
 }

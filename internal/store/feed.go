@@ -19,10 +19,11 @@ type Feed struct {
 	Lag        int64             `json:"lag"` // messages or rows waiting
 	OldestWait time.Duration     `json:"oldest_wait"`
 	Error      string            `json:"error"`
-	Gaps       []string          `json:"gaps,omitempty"`    // ways in which changes can pass an outbox by
-	GapOf      map[string]string `json:"gap_of,omitempty"`  // one of them for each aggregate that they concern
-	Wired      bool              `json:"wired,omitempty"`   // its reporter calls RewireRoute
-	Answers    bool              `json:"answers,omitempty"` // barriers; the first release does not
+	Gaps       []string          `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
+	GapOf      map[string]string `json:"gap_of,omitempty"`   // one of them for each aggregate that they concern
+	Warnings   []string          `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	Wired      bool              `json:"wired,omitempty"`    // its reporter calls RewireRoute
+	Answers    bool              `json:"answers,omitempty"`  // barriers; the first release does not
 	SilentFor  time.Duration     `json:"-"`
 	Seen       time.Time         `json:"-"`
 }

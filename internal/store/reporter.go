@@ -22,7 +22,7 @@ func (s *Store) NewReporter() *Reporter { return &Reporter{store: s, id: rand.Te
 
 // Report records the feed's state. Call it every ReportEvery.
 func (r *Reporter) Report(ctx context.Context, f Feed) error {
-	hasFault := f.Error != "" || len(f.Gaps) > 0
+	hasFault := f.Error != "" || len(f.Gaps)+len(f.Warnings) > 0
 	if hasFault || r.hadFault {
 		if err := r.store.reportToRoll(ctx, "faults", downAfter, r.id, encode(f)); err != nil {
 			return err
@@ -50,6 +50,7 @@ func (s *Store) FeedsWithFaults(ctx context.Context) ([]Feed, error) {
 func (f *Feed) addFaultsOf(replica Feed) {
 	f.Error = cmp.Or(f.Error, replica.Error)
 	f.Gaps = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Gaps, replica.Gaps))))
+	f.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Warnings, replica.Warnings))))
 	if f.GapOf == nil {
 		f.GapOf = map[string]string{}
 	}

@@ -20,6 +20,10 @@ import (
 type change struct {
 	op     string   // empty for a tombstone, a heartbeat and the like
 	fields []member // of its envelope
+	key    []member // the columns of the row's own key
+
+	// mayHoldDefaults says that its source has lately logged only the own key of an old row.
+	mayHoldDefaults bool
 }
 
 // nullValue is what Debezium writes for a key or a value that is not there.
@@ -34,10 +38,7 @@ func changeOf(msg *message.Message) (c change, isChange bool) {
 	if value == nullValue {
 		return c, hasItsKey
 	}
-	c.fields, _ = membersOf([]byte(value))
-	if payload, err := named(c.fields, "payload"); err == nil && has(c.fields, "schema") {
-		c.fields, _ = membersOf([]byte(payload.value))
-	}
+	c.fields, c.key = withoutSchema(value), withoutSchema(key)
 	if has(c.fields, "op") && (has(c.fields, "before") || has(c.fields, "after") || has(c.fields, "source")) {
 		c.op, _ = find(c.fields, "op")
 		return c, true
@@ -48,6 +49,14 @@ func changeOf(msg *message.Message) (c change, isChange bool) {
 		c.op = flattened
 	}
 	return c, hasItsKey && (isAboutNoRow || c.op == flattened)
+}
+
+func withoutSchema(text string) []member {
+	members, _ := membersOf([]byte(text))
+	if payload, err := named(members, "payload"); err == nil && has(members, "schema") {
+		members, _ = membersOf([]byte(payload.value))
+	}
+	return members
 }
 
 // flattened is the op of a row that a transformation has taken out of its envelope.
@@ -98,15 +107,24 @@ func (c change) filler(other template.Filler, image string) template.Filler {
 	}
 }
 
-// reach fills a target from the old row and from the new, as a trigger does.
+// reach fills a target from the old row and from the new, as a trigger does. Where the entry
+// does not say which key the row has left, it reaches all.
 func (c change) reach(target template.Target, other template.Filler, reach func(template.Filler) ([]event.Invalidation, error)) (found []event.Invalidation, err error) {
-	everything := []event.Invalidation{target.Everything()}
 	switch c.op {
 	case "t":
-		return everything, nil
+		return []event.Invalidation{target.Everything()}, nil
 	case flattened:
-		return reach(c.filler(other, ""))
+		found, err = reach(c.filler(other, ""))
+	default:
+		found, err = c.reachFromImages(target, other, reach)
 	}
+	if c.hidesOldKey(target) {
+		found = append(found, target.Everything())
+	}
+	return slices.Compact(found), err
+}
+
+func (c change) reachFromImages(target template.Target, other template.Filler, reach func(template.Filler) ([]event.Invalidation, error)) (found []event.Invalidation, err error) {
 	for _, image := range []string{"before", "after"} {
 		row, err := named(c.fields, image)
 		if err != nil {
@@ -116,18 +134,11 @@ func (c change) reach(target template.Target, other template.Filler, reach func(
 		switch {
 		case err == nil:
 			found = append(found, more...)
-		case !errors.Is(err, errMissing):
-			return found, err
-		case c.op == "d": // the database may log only the primary key
-			return everything, nil
-		case image == "after" && !hasColumns(row, target):
+		case !errors.Is(err, errMissing), image == "after" && !hasColumns(row, target):
 			return found, err
 		}
 	}
-	if c.op == "d" && found == nil && target.Lookup == nil {
-		return everything, nil
-	}
-	return slices.Compact(found), nil
+	return found, nil
 }
 
 // hasColumns tells a NULL, which names no key, from a misspelt column.
@@ -135,6 +146,6 @@ func hasColumns(row member, target template.Target) bool {
 	columns, _ := membersOf([]byte(row.value))
 	return !slices.ContainsFunc(target.Names(), func(name string) bool {
 		parts := imagePath.FindStringSubmatch(name)
-		return parts == nil || !slices.ContainsFunc(columns, func(m member) bool { return strings.EqualFold(m.name, strings.Split(parts[2], ".")[0]) })
+		return parts == nil || indexOf(columns, strings.Split(parts[2], ".")[0]) < 0
 	})
 }

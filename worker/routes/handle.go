@@ -61,6 +61,12 @@ func (r *route) translate(ctx context.Context, f *fields) (invs []event.Invalida
 	if !passes {
 		return nil, nil
 	}
+	if isChange {
+		change.mayHoldDefaults = r.oldRows.mayHoldDefaults()
+		if isNews := r.oldRows.note(change, slices.ContainsFunc(r.targets, change.hidesOldKey)); isNews {
+			r.log.Warn().Msg(lacksOldRows)
+		}
+	}
 	// These only inform, so one that cannot be read is left out.
 	reason, _ := f.lookup("reason")
 	traceParent, _ := f.lookup("traceparent")

@@ -41,6 +41,7 @@ type route struct {
 	shared     *sharedSource // nil if no replica with another definition would take its messages
 	log        zerolog.Logger
 	consumer   string // this process's name in a stream's consumer group
+	oldRows    oldRows
 
 	mu         sync.Mutex
 	readErr    error // why there is no subscription
@@ -110,7 +111,7 @@ func (r *route) note(last *error, err error) {
 func (r *route) reportLag(ctx context.Context) {
 	reporter := r.store.NewReporter()
 	for ok := true; ok; ok = wake.Sleep(ctx, reportInterval) {
-		feed := store.Feed{Kind: store.RouteLead, Name: r.name, Wired: r.shared != nil}
+		feed := store.Feed{Kind: store.RouteLead, Name: r.name, Wired: r.shared != nil, Warnings: r.oldRows.warnings()}
 		var err error
 		if r.source.measure != nil {
 			err = r.source.measure(ctx, r, &feed)
