@@ -36,6 +36,7 @@ type fleet struct {
 	store   *store.Store
 	opts    worker.Options
 	reports chan worker.Report
+	hook    redis.Hook // for the workers' clients
 }
 
 func newFleet(t *testing.T, rdb *redis.Client) *fleet {
@@ -82,6 +83,9 @@ func (f *fleet) startWith(handle func(*worker.Worker)) *member {
 		conn, err := like.Dialer(ctx, network, addr)
 		return cuttable{conn, &m.cut}, err
 	}})
+	if f.hook != nil {
+		rdb.AddHook(f.hook)
+	}
 	var err error
 	m.Worker, err = worker.New(rdb, f.opts)
 	require.NoError(f, err)

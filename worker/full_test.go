@@ -2,11 +2,13 @@ package worker_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/client"
@@ -128,4 +130,45 @@ func TestAnAbsentKeyIsSoonForgottenUnlessItIsWatched(t *testing.T) {
 		time.Sleep(5 * time.Minute)
 		require.NotNil(f, f.stored("watched"), "once it exists, it has the ttl of any value")
 	})
+}
+
+// infoOutsideScripts gives a client, and not its scripts, an INFO that the server knows by another name.
+type infoOutsideScripts struct{}
+
+func (infoOutsideScripts) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (infoOutsideScripts) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
+}
+
+func (infoOutsideScripts) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		if cmd.Name() == "info" {
+			cmd.Args()[0] = "outer-info"
+		}
+		return next(ctx, cmd)
+	}
+}
+
+func TestMemoryLimitsHoldWhereScriptsMayNotCallInfo(t *testing.T) {
+	t.Parallel()
+	rdb := testenv.StartRedis(t, "--rename-command", "info", "outer-info").Client()
+	f := newFleet(t, rdb)
+	f.hook = infoOutsideScripts{}
+	rdb.AddHook(f.hook)
+	f.start(ofSize(10))
+	require.NoError(t, rdb.SetRange(t.Context(), "ballast", 30*mib, "x").Err())
+	misses := 0
+	miss := func() error {
+		misses++
+		_, err := f.client.Get(t.Context(), board, strconv.Itoa(misses))
+		return err
+	}
+	require.NoError(t, miss())
+
+	f.setMaxmemory(f.usedMemory() + 5*mib)
+	f.until("misses are refused", func() bool { return errors.Is(miss(), client.ErrFull) })
+	require.NoError(t, rdb.Set(t.Context(), "a producer", "still has room", 0).Err())
+	f.setMaxmemory(0)
+	f.until("misses are built again", func() bool { return miss() == nil })
 }

@@ -199,6 +199,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		}
 	}
 	loops.Go(func() { w.courier.Run(claimCtx) })
+	loops.Go(func() { w.gaugeMemory(claimCtx, aggregates) })
 	loops.Go(func() { w.ingest(claimCtx, redisCtx, aggregates) })
 	w.opts.Logger.Info().Int("aggregates", len(aggregates)).Msg("worker started")
 

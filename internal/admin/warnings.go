@@ -58,7 +58,7 @@ func (f Fleet) serverWarnings(ctx context.Context) (warnings []string, err error
 func checkServer(ctx context.Context, server redis.UniversalClient, name string) (warnings []string, err error) {
 	info := redis.NewInfoCmd(ctx, "info")
 	if err := server.Process(ctx, info); isRefusal(err) {
-		return []string{fmt.Sprintf("cannot check the eviction policy and persistence of %s: %v", name, err)}, nil
+		return []string{fmt.Sprintf("cannot check the eviction policy and persistence of %s, nor hold back as it fills: %v", name, err)}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -73,6 +73,9 @@ func checkServer(ctx context.Context, server redis.UniversalClient, name string)
 		warnings = append(warnings, name+" does not tell its eviction policy; make sure that it is noeviction")
 	default:
 		warnings = append(warnings, fmt.Sprintf("%s has maxmemory-policy %s, so when it is full it may drop values, locks or pending changes; set noeviction", name, policy))
+	}
+	if info.Item("Memory", "maxmemory") == "" {
+		warnings = append(warnings, name+" does not tell its maxmemory, so Settle cannot hold back as it fills; watch its memory yourself")
 	}
 	// INFO does not say whether snapshots are scheduled.
 	switch info.Item("Persistence", "aof_enabled") {

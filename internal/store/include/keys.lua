@@ -21,6 +21,7 @@ return {
   expiry = prefix .. 'expiry',
   walks = prefix .. 'walks',
   outgoing = prefix .. 'outgoing',
+  memory = prefix .. 'memory',
   wake = prefix .. 'wake',
   done = prefix .. 'done',
 

@@ -3,6 +3,7 @@
 
 local aggregate = require 'include/aggregate'
 local int = require 'int'
+local keys = require 'include/keys'
 local now = require('clock').now
 
 local MIB = 1024 * 1024
@@ -14,7 +15,8 @@ local LOOK_AGAIN, REPORTED_FOR = 2000, 5000
 -- no limit, makes its own room by eviction, or does not tell.
 local function room()
   local info = redis.pcall('INFO', 'memory')
-  if type(info) ~= 'string' or not string.find(info, 'maxmemory_policy:noeviction', 1, true) then return nil end
+  if type(info) ~= 'string' then info = redis.call('GET', keys.memory) end -- see memory.go
+  if not info or not string.find(info, 'maxmemory_policy:noeviction', 1, true) then return nil end
   local function number(name) return tonumber(string.match(info, '\n' .. name .. ':(%d+)') or 0) end
   local limit = number('maxmemory')
   if limit > 0 then return limit - number('used_memory') + number('mem_not_counted_for_evict'), limit end
