@@ -56,6 +56,9 @@ type Endpoint struct {
 // Any other that is not listed as absent fails, and Retry-After is honoured.
 // That includes a redirect, so credentials reach only the server that is named.
 // Errors name that server, and nothing else of the URL, headers or response.
+//
+// A proxy may give an absent status while the app is down. So when one has replaced
+// a value, the worker asks again, at growing intervals.
 func HTTP(endpoint Endpoint) (Handler, error) {
 	hasBody, usualMethod := endpoint.Body != "" || endpoint.BatchSize != 0, http.MethodGet
 	if hasBody {
@@ -203,7 +206,7 @@ func (h *httpHandler) call(ctx context.Context, req Request, header http.Header,
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
 	switch status := response.StatusCode; {
 	case slices.Contains(h.absent, status):
-		return Result{Tags: tagsOf(response.Header)}, absence(response.Header)
+		return Result{Tags: tagsOf(response.Header)}, h.absence(response.Header)
 	case status == http.StatusNoContent, h.noResult && status/100 == 2:
 		return Result{Changed: true, Tags: tagsOf(response.Header)}, nil
 	}
@@ -265,15 +268,19 @@ func readBody(ctx context.Context, response *http.Response, maxSize int) ([]byte
 }
 
 // absence is brief if the response says not to keep it, as that of a proxy with no route may.
-func absence(header http.Header) error {
+func (h *httpHandler) absence(header http.Header) error {
 	const brief = 5 * time.Second
+	absent := wire.ErrSeemsAbsent
+	if h.noResult { // a webhook is not called again just to be sure
+		absent = ErrAbsent
+	}
 	if control := strings.ToLower(strings.Join(header.Values("Cache-Control"), ",")); strings.Contains(control, "no-store") || strings.Contains(control, "no-cache") {
-		return RetryAfter(ErrAbsent, brief)
+		return RetryAfter(absent, brief)
 	}
 	if delay := retryAfter(header); delay > 0 {
-		return RetryAfter(ErrAbsent, delay)
+		return RetryAfter(ErrAbsent, delay) // the server has said when to ask again
 	}
-	return ErrAbsent
+	return absent
 }
 
 func (h *httpHandler) refusal(response *http.Response) error {

@@ -73,6 +73,7 @@ func (a *aggregate) accept(j job, result handlers.Result, err error) (store.Buil
 	switch {
 	case errors.Is(err, handlers.ErrAbsent):
 		built.Absent, built.TTL = true, a.absentTTL.Duration()
+		built.InDoubt = errors.Is(err, wire.ErrSeemsAbsent)
 		if brief, ok := errors.AsType[*handlers.RetryAfterError](err); ok {
 			built.TTL = min(max(brief.Delay, time.Second), cmp.Or(built.TTL, time.Hour))
 		}

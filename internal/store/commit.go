@@ -15,6 +15,7 @@ type Built struct {
 	Data        []byte
 	ContentType string
 	Absent      bool
+	InDoubt     bool // the absence is, so it is checked again if it replaces a value
 	Changed     bool // whatever the digest says
 	Took, TTL   time.Duration
 	Tags        []string
@@ -52,6 +53,7 @@ type (
 		NoticeTail string `lua:"notice_tail"`
 		Dependents string `lua:"dependents,optional"` // JSON objects, with commas between
 		Tags       string `lua:"tags,optional"`
+		InDoubt    bool   `lua:"in_doubt,optional"`
 	}
 	commitResults struct {
 		Committed []Committed `lua:"committed"`
@@ -73,6 +75,7 @@ func (q *Queue) NewCommit(r *Rebuild, b Built) Commit {
 		Value:      value,
 		owner:      r.owner(),
 		Digest:     digest,
+		InDoubt:    b.InDoubt,
 		TTL:        ToMillis(b.TTL),
 		NoticeHead: `{"aggregate":"` + q.Aggregate + `","key":` + encode(r.Key) + `,"version":` + strconv.FormatInt(r.Fence, 10) + `,"built_at":"`,
 		NoticeTail: `","absent":` + strconv.FormatBool(b.Absent) + `,"reason":` + encode(r.Reason) + `,"events":` + strconv.Itoa(r.Events) + "}",

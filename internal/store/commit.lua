@@ -65,6 +65,14 @@ local function store_tags(entry, result)
   end
 end
 
+-- An absence in doubt that has replaced a value is checked again, after as long as it has lasted.
+local function recheck_delay(record, old, result)
+  local SHORTEST = 1000
+  if not result.in_doubt or not old then return nil end
+  if not old.is_absent then return SHORTEST end
+  return record.recheck and math.max(now - tonumber(old.built), SHORTEST)
+end
+
 local function commit(entry, result)
   if has_no_room and not values.is_as_long_as(entry.key, #result.value) then return postpone(entry) end
   local record = entry.record
@@ -74,6 +82,7 @@ local function commit(entry, result)
 
   if earns_new_life(record, old, result) then record.expires = result.ttl == '0' and 0 or now + tonumber(result.ttl) end
   if result.tags or aggregate.meta.tagged then store_tags(entry, result) end
+  record.recheck = recheck_delay(record, old, result)
   transitions.succeed(record)
   if is_unchanged then store(entry, result, old.version, old.built) else store(entry, result, result.fence, built_now) end
   records.save(entry)

@@ -5,12 +5,12 @@
 
 local fence = require 'include/fence'
 local records = require 'include/records'
+local state = require 'include/state'
 local transitions = require 'include/transitions'
 local failures = require('args').failures
 local now = require('clock').now
-local policy = require('include/aggregate').policy
 
-local function will_be_retried(record) return record.first or record.expires and policy.refresh > 0 end
+local function will_be_retried(record) return record.first or state.rebuild_period(record) end
 
 local entries, owned = fence.release(failures)
 for i, failure in ipairs(failures) do

@@ -16,6 +16,9 @@ import (
 // ErrAbsent is one value for handlers and readers, so that a handler can pass on what it read.
 var ErrAbsent = errors.New("the key has no value")
 
+// ErrSeemsAbsent is an ErrAbsent that may be the word of a proxy, and not of the source.
+var ErrSeemsAbsent = fmt.Errorf("%w", ErrAbsent)
+
 // OwnTag begins the tags that Settle itself gives to keys. They count on every aggregate.
 const OwnTag = "settle:"
 

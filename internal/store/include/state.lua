@@ -7,6 +7,7 @@
 --     covers    the position up to which it reflects events
 --     started   when its rebuild began
 --     expires   when its life ends: 0 for never, nil if there is no value
+--     recheck   it is an absence in doubt: how long after the last rebuild to ask again
 --   the pending burst: events that no rebuild has taken yet
 --     first     when the oldest came; nil if there is no burst
 --     last      when the newest came; this outlives the burst
@@ -61,12 +62,20 @@ local function debounce_ends(record) return wait_ends(record.last, policy.deboun
 
 local function cooldown_ends(record) return wait_ends(record.ended, policy.cooldown) end
 
+-- How long after its last rebuild the stored value gets another, with no event. nil for never.
+local function rebuild_period(record)
+  if not record.expires then return nil end
+  if policy.refresh == 0 then return record.recheck end
+  return min(policy.refresh, record.recheck or policy.refresh)
+end
+
 -- From when on a rebuild is wanted, if one is.
 local function wanted_at(record)
   if record.asked then return min(record.asked, record.first or record.asked) end
   if record.urgent and record.first then return record.first end
   if record.first then return min(max(debounce_ends(record), record.first), record.first + policy.max_wait) end
-  if record.expires and policy.refresh > 0 then return record.retry or (record.ended or record.started) + policy.refresh end
+  local period = rebuild_period(record)
+  if period then return record.retry or (record.ended or record.started) + period end
 end
 
 -- Returns the record's state, and when its next rebuild may start, if one is wanted.
@@ -122,5 +131,5 @@ return {
   IDLE = IDLE, DEBOUNCING = DEBOUNCING, COOLING_DOWN = COOLING_DOWN, BACKING_OFF = BACKING_OFF,
   RUNNABLE = RUNNABLE, RUNNING = RUNNING, PARKED = PARKED,
   of = of, next_look = next_look, debounce_ends = debounce_ends, owed_since = owed_since,
-  is_busy = is_busy, is_expired = is_expired, is_unwanted = is_unwanted,
+  is_busy = is_busy, is_expired = is_expired, is_unwanted = is_unwanted, rebuild_period = rebuild_period,
 }

@@ -7,9 +7,11 @@ local call = redis.call
 -- The fields that scripts need of the header, or nil if the key has no value.
 local function header(key)
   local start = call('GETRANGE', keys.value .. key, '0', '179')
-  local covers, expires, fence, version, built, digest, ttl = string.match(start, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%S+) %d+ (%d+)')
+  local covers, expires, fence, version, built, digest, ttl, absent =
+    string.match(start, '^(%d+) (%d+) (%d+) (%d+) (%d+) (%S+) %d+ (%d+) ([01])')
   return covers and {
     covers = covers, expires = tonumber(expires), fence = fence, version = version, built = built, digest = digest, ttl = ttl,
+    is_absent = absent == '1',
   }
 end
 
