@@ -87,7 +87,7 @@ linters:
           allow: [
             &budget github.com/settle/settle/internal/budget$,
             &barrier github.com/settle/settle/internal/barrier$,
-            *store, *keyform,
+            *store, *keyform, *sqltext,
             &lockmgr github.com/settle/settle/lockmgr$,
             *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
             *dashboard]
@@ -110,7 +110,7 @@ linters:
             &cache github.com/settle/settle/client/cache$,
             &outbox github.com/settle/settle/client/outbox$,
             &audit github.com/settle/settle/client/audit$,
-            *barrier,
+            *barrier, *keyform,
             *client, *handlers, *budget, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
             *flight, *embedded, *database, *dashboard]
         workertest:

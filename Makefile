@@ -6,7 +6,7 @@ DIST      ?= dist
 REDIS_PACKAGES = ./internal/store/... ./worker/... ./client/... ./lockmgr/... ./test/topology/...
 
 # Those whose behaviour depends on the SQL server.
-SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/outbox ./test/follow ./test/limits
+SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/keyform ./internal/outbox ./test/follow ./test/limits
 
 # Compiling is a third of a first run: each package that imports go-redis takes seconds. With
 # -trimpath other checkouts reuse the result, and without debug tables it is a fifth quicker.
@@ -16,7 +16,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false
 # The race detector would sleep for a second as each process exits.
 GO_TEST = SETTLE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -race -count=1 -vet=off
 
-.PHONY: help build test test-redis8 test-valkey test-mysql8 lint lint-go lint-lua soak follow mutants bench bench-database api dist check-deployments check-release servers
+.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua soak follow mutants bench bench-database api dist check-deployments check-release servers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
@@ -41,6 +41,12 @@ test-valkey: ## Run the Redis tests on Valkey
 test-mysql8: ## Run the SQL tests on MySQL 8, in MariaDB's place
 	server=$${SETTLE_TEST_MYSQL_SERVER:-$$(scripts/tool mysqld)} && \
 	SETTLE_TEST_MYSQL_SERVER=$$server $(GO_TEST) $(SQL_PACKAGES)
+
+test-postgres: servers ## Run the tests of following, the differential one too, on PostgreSQL 14 and 18
+	for version in 14 18; do \
+		server=$$(scripts/tool postgres-$$version) && \
+		SETTLE_TEST_POSTGRES_SERVER=$$server SETTLE_FOLLOW_SEEDS=20 $(GO_TEST) ./internal/follow ./internal/keyform ./test/follow || exit; \
+	done
 
 lint: lint-go lint-lua ## Run golangci-lint and go vet on both modules, and luacheck
 

@@ -8,6 +8,7 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/follow"
+	"github.com/settle/settle/internal/sqltext"
 	"github.com/settle/settle/internal/template"
 )
 
@@ -52,9 +53,28 @@ func readSQL(n node, a *Aggregate, fillable []string) {
 			query.warnf(`%s is not filled in here; write $1 (? on MySQL) in its place, and add args: ["%[1]s"]`, hole)
 		}
 	}
+	isAlone := warnOfMixedKeys(batch, q, dialect)
 	a.Revision = revision(slices.Concat([][]string{{"sql", strings.TrimSpace(q.Query), q.Result}, list(args, node.written), q.JSON},
-		ifSet(settings.given(), writtenSettings...), ifSet(q.Tags != "", "tags", q.Tags), ifSet(batch.given(), "batch", q.BatchKey), ifSet(q.Follow, "follow"))...)
+		ifSet(settings.given(), writtenSettings...), ifSet(q.Tags != "", "tags", q.Tags), ifSet(batch.given(), "batch", q.BatchKey), ifSet(q.Follow, "follow"),
+		ifSet(isAlone, "alone"))...)
 	a.Variant = revision([]string{q.Database})
+}
+
+// warnOfMixedKeys reports whether the handler will give each key of a batch a query of its own.
+func warnOfMixedKeys(batch node, q *SQL, dialect database.Dialect) (isAlone bool) {
+	args := make([]template.Template, len(q.Args))
+	for i, arg := range q.Args {
+		args[i], _ = template.Parse(string(arg)) // a fault has been reported
+	}
+	text := sqltext.Batch{Query: q.Query, KeysArgs: template.Holding(args, template.KeysName), KeyColumn: q.BatchKey, IsJSON: dialect != database.Postgres}
+	if !batch.given() || q.Result == "none" || text.KeysArgs == nil {
+		return false
+	}
+	err := text.Check()
+	if err != nil {
+		batch.warnf("has no effect, since one key's rows could depend on the others: %v", err)
+	}
+	return err != nil
 }
 
 func readSQLBatch(n node, q *SQL) {

@@ -62,6 +62,34 @@ func TestSQLBatchGivesEachKeyWhatItWouldGetAlone(t *testing.T) {
 	})
 }
 
+func TestABatchThatWouldMixItsKeysGivesEachAQueryOfItsOwn(t *testing.T) {
+	testenv.OnEachDatabase(t, func(t *testing.T, db *testenv.Database) {
+		db.MustRun("create table scores (contest int, points int);\ninsert into scores values (1, 5), (1, 4), (2, 3), (2, 2);")
+		from := " from scores where contest " + per{
+			"= any($1)", "in (select k from json_table(?, '$[*]' columns (k int path '$')) as asked)", "in (select value from json_each($1))",
+		}.on(db)
+		for _, c := range []struct {
+			query string
+			size  int
+			want  map[string]string
+		}{
+			{"select points, contest" + from + " order by 1 desc limit 1", 1, map[string]string{"1": "5", "2": "3"}},
+			{"select sum(points) over (), contest" + from, 1, map[string]string{"1": "9", "2": "5"}},
+			{"select sum(points) over (partition by contest), contest" + from, 9, map[string]string{"1": "9", "2": "5"}},
+		} {
+			h, err := handlers.SQL(db.DB.DB, handlers.Query{
+				Text: c.query, Args: []string{"{keys}"}, Result: handlers.Value,
+				Batch: handlers.SQLBatch{Size: 9, Key: "contest", AsJSON: db.Dialect != database.Postgres},
+			})
+			require.NoError(t, err)
+			require.Equal(t, c.size, h.(*handlers.Batch).Size, c.query)
+			got, err := runBatch(t, h, 0, "1", "2")
+			require.NoError(t, err)
+			require.Equal(t, c.want, got, c.query)
+		}
+	})
+}
+
 func TestASecondSpellingInABatchDoesNotDoubleTheFirst(t *testing.T) {
 	db := testenv.Postgres(t)
 	h, err := handlers.SQL(db.DB.DB, handlers.Query{

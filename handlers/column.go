@@ -55,11 +55,11 @@ type column struct {
 	name     string
 	label    []byte // "name":
 	kind     kind
-	typeName string // in upper case
+	typeName string
 }
 
 func newColumn(t *sql.ColumnType, namedJSON bool) column {
-	c := column{name: t.Name(), kind: kindOf(t.DatabaseTypeName()), typeName: strings.ToUpper(t.DatabaseTypeName())}
+	c := column{name: t.Name(), kind: kindOf(t.DatabaseTypeName()), typeName: t.DatabaseTypeName()}
 	c.label = append(appendString(nil, []byte(c.name)), ':')
 	if namedJSON {
 		c.kind = kindNamedJSON

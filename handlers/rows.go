@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/database"
 )
 
 const (
@@ -48,14 +48,17 @@ func newRowReader(ctx context.Context, rows *sql.Rows, query Query, maxSize int)
 	}
 	r := &rowReader{rows: rows, shape: query.Result, tags: -1, cells: make([]any, len(types)), maxSize: maxSize}
 	r.reserve = sync.OnceValue(func() error { return budget.Reserve(ctx, maxSize) })
+	names := make([]string, len(types))
 	for i, t := range types {
+		names[i] = t.Name()
 		r.columns = append(r.columns, newColumn(t, slices.Contains(query.JSON, t.Name())))
 		r.targets = append(r.targets, &r.cells[i])
 		if query.Tags != "" && t.Name() == query.Tags {
 			r.tags = i
 		}
 	}
-	if err := r.checkColumns(query); err != nil {
+	needed := database.Result{ByName: query.Result != Value, JSON: query.JSON, Tags: query.Tags, BatchKey: query.Batch.Key}
+	if err := needed.Check(names); err != nil {
 		return nil, Permanent(err)
 	}
 	return r, nil
@@ -63,25 +66,6 @@ func newRowReader(ctx context.Context, rows *sql.Rows, query Query, maxSize int)
 
 func (r *rowReader) find(name string) int {
 	return slices.IndexFunc(r.columns, func(c column) bool { return c.name == name })
-}
-
-func (r *rowReader) checkColumns(query Query) error {
-	if len(r.columns) == 0 || len(r.columns) == 1 && r.tags == 0 {
-		return errors.New("the statement returns no column; set its result to none")
-	}
-	for field, names := range map[string][]string{"json": query.JSON, "tags": {query.Tags}, "batch.key": {query.Batch.Key}} {
-		for _, name := range names {
-			if name != "" && r.find(name) < 0 {
-				return fmt.Errorf("%s names the column %q, which the query does not return", field, name)
-			}
-		}
-	}
-	for i, c := range r.columns {
-		if r.shape != Value && r.find(c.name) != i {
-			return fmt.Errorf("the query returns two columns named %q; rename one with AS", c.name)
-		}
-	}
-	return nil
 }
 
 // readOne makes one value of all the rows.

@@ -9,7 +9,11 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
+	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/sqltext"
 	"github.com/settle/settle/internal/template"
 )
 
@@ -29,7 +33,8 @@ type Query struct {
 	// Text has the database's own placeholders: $1 on PostgreSQL and SQLite, ? on MySQL.
 	Text string
 	// Args are bound to the placeholders, as text. In each, {key} stands for the
-	// key, and {name} for a named group of the key pattern.
+	// key, and {name} for a named group of the key pattern. One that spells a
+	// number equals that number, also where SQLite has computed it.
 	Args []string
 	// Result is [Rows] if empty.
 	Result Shape
@@ -65,6 +70,10 @@ type Query struct {
 func SQL(db *sql.DB, query Query) (Handler, error) {
 	h := &sqlHandler{db: db, Query: query, settings: slices.Sorted(maps.Keys(query.Settings))}
 	h.Result, h.JSON = cmp.Or(query.Result, Rows), slices.Clone(query.JSON)
+	h.onSQLite = sync.OnceValue(func() *sqltext.SQLiteQuery { return sqltext.ParseSQLite(query.Text) })
+	if h.Connect == nil {
+		h.Connect = db.Conn
+	}
 	var faults []error
 	if strings.TrimSpace(query.Text) == "" {
 		faults = append(faults, errors.New("the query is empty"))
@@ -89,7 +98,7 @@ func SQL(db *sql.DB, query Query) (Handler, error) {
 		return nil, err
 	}
 	if query.Batch.Size > 0 {
-		return &Batch{Size: query.Batch.Size, Run: h.runBatch, Group: h.groupOf, db: db}, nil
+		return h.newBatch(), nil
 	}
 	return h, nil
 }
@@ -100,6 +109,9 @@ type sqlHandler struct {
 	args     []template.Template
 	settings []string            // their names
 	values   []template.Template // of the settings
+
+	knownDialect atomic.Pointer[database.Dialect] // nil until the server has told it
+	onSQLite     func() *sqltext.SQLiteQuery
 }
 
 // Database lets a worker share the connections fairly; see worker.Database.
@@ -114,8 +126,8 @@ func (h *sqlHandler) Rebuild(ctx context.Context, req Request) (result Result, e
 	return result, err
 }
 
-func fillEach(templates []template.Template, filler template.Filler) (filled []any, err error) {
-	filled = make([]any, len(templates))
+func fillEach(templates []template.Template, filler template.Filler) (filled []string, err error) {
+	filled = make([]string, len(templates))
 	for i, t := range templates {
 		if filled[i], err = t.Fill(filler); err != nil {
 			return nil, Permanent(err)
@@ -126,17 +138,25 @@ func fillEach(templates []template.Template, filler template.Filler) (filled []a
 
 // run runs the query, and hands its rows to read unless the result is None.
 func (h *sqlHandler) run(ctx context.Context, filler template.Filler, maxSize int, read func(*rowReader) error) error {
-	args, err := fillEach(h.args, filler)
+	texts, err := fillEach(h.args, filler)
 	if err != nil {
 		return err
 	}
+	args := make([]any, len(texts))
+	for i, text := range texts {
+		args[i] = text
+	}
 	return h.inSession(ctx, filler, func(s session) error {
+		query, err := h.textFor(ctx, s, texts)
+		if err != nil {
+			return err
+		}
 		if h.Result == None {
-			_, err := s.ExecContext(ctx, h.Text, args...)
+			_, err := s.ExecContext(ctx, query, args...)
 			return err
 		}
 		ctx, abandon := context.WithCancel(ctx)
-		rows, err := s.QueryContext(ctx, h.Text, args...)
+		rows, err := s.QueryContext(ctx, query, args...)
 		if err != nil {
 			abandon()
 			return err
@@ -150,4 +170,12 @@ func (h *sqlHandler) run(ctx context.Context, filler template.Filler, maxSize in
 		}
 		return read(reader)
 	})
+}
+
+func (h *sqlHandler) textFor(ctx context.Context, s session, args []string) (string, error) {
+	mayBeNumber := func(arg string) bool { return strings.ContainsAny(arg, "0123456789") }
+	if h.dialect() == database.SQLite && slices.ContainsFunc(args, mayBeNumber) && h.onSQLite().ComparesArguments() {
+		return database.WithNumbers(ctx, s, h.onSQLite())
+	}
+	return h.Text, nil
 }

@@ -5,16 +5,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/settle/settle/internal/keyform"
+	"github.com/settle/settle/internal/sqltext"
 	"github.com/settle/settle/internal/template"
 )
 
 // An SQLBatch makes a [Query] serve many keys, which it gets as the argument "{keys}". Only
 // keys for which all other arguments and the settings are the same share a query.
 // The values of one query may add up to the max_size of one; past that it is split.
+//
+// Where one key's rows could depend on which others are in the batch, as with a LIMIT
+// over them all, each key gets a query of its own.
 type SQLBatch struct {
 	// Size is the most keys in one query.
 	Size int
@@ -37,6 +42,27 @@ func (h *sqlHandler) checkBatch() error {
 		return errors.New(`a batch needs the argument "{keys}"`)
 	}
 	return nil
+}
+
+func (h *sqlHandler) newBatch() *Batch {
+	batch := &Batch{Size: h.Batch.Size, Run: h.runBatch, Group: h.groupOf, db: h.db}
+	text := sqltext.Batch{Query: h.Text, KeysArgs: template.Holding(h.args, template.KeysName), KeyColumn: h.Batch.Key, IsJSON: h.Batch.AsJSON}
+	if h.Result != None && text.Check() != nil {
+		batch.Size, batch.Run = 1, h.runAlone
+	}
+	return batch
+}
+
+func (h *sqlHandler) runAlone(ctx context.Context, reqs []Request) (map[string]Answer, error) {
+	answers := make(map[string]Answer, len(reqs))
+	for one := range slices.Chunk(reqs, 1) {
+		its, err := h.runBatch(ctx, one)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(answers, its)
+	}
+	return answers, nil
 }
 
 // fillerOf fills {keys}, and all other holes from one of the requests.
@@ -68,7 +94,8 @@ func (h *sqlHandler) runBatch(ctx context.Context, reqs []Request) (answers map[
 	keys := keysOf(reqs)
 	err = h.run(ctx, h.fillerOf(reqs[0], keys), reqs[0].MaxSize, func(reader *rowReader) (err error) {
 		if len(keys) > 1 {
-			answers, err = reader.readEach(keys, reader.find(h.Batch.Key))
+			keyColumn := reader.find(h.Batch.Key)
+			answers, err = reader.readEach(keys, keyColumn, keyform.TypeOf(h.dialect(), reader.columns[keyColumn].typeName))
 			return err
 		}
 		// All rows are this key's, however they spell it.
@@ -89,25 +116,24 @@ func (h *sqlHandler) runBatch(ctx context.Context, reqs []Request) (answers map[
 
 // readEach gives each row to the key that it names. The database may take 007 for 7, or
 // bob for Bob, so it leaves out any key that may have lost a row to another spelling.
-func (r *rowReader) readEach(keys []string, keyColumn int) (map[string]Answer, error) {
+func (r *rowReader) readEach(keys []string, keyColumn int, keyType keyform.Type) (map[string]Answer, error) {
 	drafts, alike := make(map[string]*draft, len(keys)), make(map[string][]string, len(keys))
 	for _, key := range keys {
 		drafts[key] = new(draft)
-		folded := keyform.Fold(key)
-		alike[folded] = append(alike[folded], key)
+		normal := keyType.Kind.Normal(key)
+		alike[normal] = append(alike[normal], key)
 	}
 	seen, isInDoubt := map[string]bool{}, map[string]bool{}
 	for r.rows.Next() {
 		if err := r.rows.Scan(r.targets...); err != nil {
 			return nil, err
 		}
-		c, err := r.columns[keyColumn].read(r.cells[keyColumn])
-		if err != nil {
-			return nil, err
+		if r.cells[keyColumn] == nil {
+			return nil, Permanent(errors.New("a row has NULL for its key"))
 		}
-		named := string(c.data)
+		named := keyType.Text(r.cells[keyColumn])
 		if !seen[named] {
-			candidates := alike[keyform.Fold(named)]
+			candidates := alike[keyType.Kind.Normal(named)]
 			if len(candidates) == 0 {
 				return nil, Permanent(fmt.Errorf("a row has the key %.80q, which was not asked for", named))
 			}
@@ -125,26 +151,11 @@ func (r *rowReader) readEach(keys []string, keyColumn int) (map[string]Answer, e
 
 	answers := make(map[string]Answer, len(keys))
 	for key, d := range drafts {
-		mayBeMisspelled := d.rows == 0 && !r.columns[keyColumn].isSpelledAs(key)
+		mayBeMisspelled := d.rows == 0 && (keyType.Kind == keyform.Unknown || !keyType.Kind.IsProper(key))
 		if !isInDoubt[key] && !mayBeMisspelled {
 			result, err := r.finish(d)
 			answers[key] = Answer{result, err}
 		}
 	}
 	return answers, r.rows.Err()
-}
-
-// isSpelledAs reports whether a cell that equals key is sure to read as key too, but for letter case and the like.
-func (c column) isSpelledAs(key string) bool {
-	switch {
-	case c.kind == kindNumber:
-		return keyform.Integer.IsProper(key)
-	case c.typeName == "UUID":
-		return keyform.UUID.IsProper(key)
-	case c.kind == kindDate:
-		return keyform.Date.IsProper(key)
-	case c.typeName == "": // a computed column of SQLite, or a type that the driver does not know
-		return keyform.Integer.IsProper(key) || !strings.ContainsAny(key, "0123456789")
-	}
-	return strings.Contains(c.typeName, "CHAR") || strings.Contains(c.typeName, "TEXT")
 }

@@ -27,7 +27,8 @@ type aggregate struct {
 	handler   handlers.Handler
 	batch     *handlers.Batch // the handler, if it is one
 	queue     *store.Queue
-	patterns  *store.Patterns // of all replicas
+	patterns  *store.Patterns           // of all replicas
+	spellings atomic.Pointer[spellings] // those that the last claim came with
 	forwarder store.Forwarder
 	log       zerolog.Logger // sampled, since one outage fails every key alike
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/flight"
 	"github.com/settle/settle/internal/store"
 )
@@ -193,8 +194,7 @@ func (b *batchRun) judge(ctx context.Context, err error, wasAlone bool) {
 
 func classify(err error) (isKeysFault, isOutage bool) {
 	const dataException = "22" // the class of SQLSTATE
-	var coded interface{ SQLState() string }
-	isKeysFault = errors.Is(err, handlers.ErrPermanent) || errors.As(err, &coded) && strings.HasPrefix(coded.SQLState(), dataException)
+	isKeysFault = errors.Is(err, handlers.ErrPermanent) || strings.HasPrefix(database.SQLState(err), dataException)
 	_, isUnreachable := errors.AsType[*net.OpError](err)
 	_, isToldToWait := errors.AsType[*handlers.RetryAfterError](err)
 	return isKeysFault, isUnreachable || isToldToWait || errors.Is(err, errNoConnection)

@@ -49,12 +49,10 @@ func (a *aggregate) newJob(ctx context.Context, r store.Rebuild) (j job, err err
 		Aggregate: a.name, Key: r.Key, Groups: a.pattern.Groups(r.Key), Fence: r.Fence, Reason: r.Reason, Events: r.Events,
 		Attempt: r.Attempt, TraceParents: r.TraceParents, MaxSize: a.maxSize,
 	}
-	if a.vet != nil {
-		if j.tags, err = a.vet(ctx, r.Key); errors.Is(err, event.ErrInvalid) {
-			return j, fmt.Errorf("%w: %w", errMisfit, err)
-		} else if err != nil {
-			return j, err
-		}
+	if j.tags, err = a.vetKey(ctx, r); errors.Is(err, event.ErrInvalid) {
+		return j, fmt.Errorf("%w: %w", errMisfit, err)
+	} else if err != nil {
+		return j, err
 	}
 	for _, tag := range a.tags {
 		if filled, _ := tag.Fill(template.FromKey(r.Key, j.Groups)); filled != "" { // its holes were checked at the start

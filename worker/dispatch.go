@@ -42,7 +42,7 @@ func newDispatcher(a *aggregate) *dispatcher {
 	return &dispatcher{
 		aggregate: a, share: share{news: wake.NewSignal(), pool: a.pool}, leased: map[*rebuild]struct{}{}, renewal: wake.NewAlarm(),
 		habits: newHabits(), stuck: wake.NewAlarm(),
-		claim: store.Claim{Worker: a.worker.self.ID, Number: 1, Lease: a.worker.opts.Lease},
+		claim: store.Claim{Worker: a.worker.self.ID, Number: 1, Lease: a.worker.opts.Lease, Vets: a.vet != nil},
 	}
 }
 

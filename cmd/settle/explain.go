@@ -59,7 +59,7 @@ func derive(ctx context.Context, file *config.File, a config.Aggregate) (*follow
 		return nil, errors.New("it has no query to explain")
 	}
 	i := slices.IndexFunc(file.Databases, func(db config.Database) bool { return db.Name == a.SQL.Database })
-	db, err := database.Open(string(file.Databases[i].URL), 1)
+	db, err := database.OpenPrimary(string(file.Databases[i].URL), 1)
 	if err != nil {
 		return nil, err
 	}

@@ -89,7 +89,7 @@ func printOutboxOf(cmd *cobra.Command, file *config.File, name string) error {
 	if i < 0 {
 		return usagef("choose with --database among %s", strings.Join(names, ", "))
 	}
-	db, err := database.Open(string(file.Databases[i].URL), 1)
+	db, err := database.OpenPrimary(string(file.Databases[i].URL), 1)
 	if err != nil {
 		return err
 	}

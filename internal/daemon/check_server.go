@@ -2,38 +2,31 @@ package daemon
 
 import (
 	"context"
-	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
-	"github.com/settle/settle/config"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
 )
 
 // A caution is something about a server that an operator should know.
 type caution struct {
-	query       string // says whether it applies
-	text        string
-	needsOutbox bool
+	query                      string // says whether it applies
+	text                       string
+	needsOutbox, needsTriggers bool
 }
 
-const isReplica = "url is a replica, so a rebuild may store old rows as fresh; give the primary as url, and this one as replica"
-
 var cautions = map[database.Dialect][]caution{
-	database.Postgres: {
-		{query: "select pg_is_in_recovery()", text: isReplica},
-		{query: "select current_setting('DateStyle') not like 'ISO%'", text: "DateStyle is not ISO, so dates cannot be read; add datestyle=ISO to the URL"},
-		{query: "select current_setting('extra_float_digits')::int < 1", text: "extra_float_digits is under 1, so floats lose digits; add extra_float_digits=1 to the URL"},
-	},
 	database.MySQL: {
-		{query: "select " + database.IsReadOnlySQL, text: isReplica},
 		{
 			query: "select @@log_bin and @@binlog_format = 'STATEMENT'", needsOutbox: true,
 			text: "binlog_format is STATEMENT, under which the relay cannot delete rows at READ COMMITTED; set it to ROW or MIXED",
+		},
+		{
+			query: `select @@log_bin and not @@log_bin_trust_function_creators and not exists (select 1 from information_schema.user_privileges
+				where privilege_type = 'SUPER' and replace(grantee, char(39), '') = current_user())`, needsTriggers: true,
+			text: "binary logging is on, so this user cannot create the triggers; run the script as one with SUPER, or set log_bin_trust_function_creators = 1",
 		},
 	},
 	database.SQLite: {{
@@ -43,15 +36,48 @@ var cautions = map[database.Dialect][]caution{
 }
 
 func (c *databaseCheck) checkServer(ctx context.Context) error {
-	_, hasOutbox, _ := OutboxSpec(c.file, c.spec.Name)
+	outbox, hasOutbox, _ := OutboxSpec(c.file, c.spec.Name)
+	hasTriggers := len(outbox.Tables) > 0
 	for _, caution := range cautions[c.db.Dialect] {
+		if caution.needsOutbox && !hasOutbox || caution.needsTriggers && !hasTriggers {
+			continue
+		}
 		var applies bool
 		if err := c.db.QueryRowContext(ctx, caution.query).Scan(&applies); err != nil {
 			return err
 		}
-		if applies && (hasOutbox || !caution.needsOutbox) {
+		if applies {
 			c.warnf("databases.%s: %s", c.spec.Name, caution.text)
 		}
+	}
+	if c.db.Dialect == database.MySQL {
+		return c.checkMySQL(ctx, hasTriggers)
+	}
+	return nil
+}
+
+func (c *databaseCheck) checkMySQL(ctx context.Context, hasTriggers bool) error {
+	var (
+		version   string
+		isMariaDB bool
+	)
+	if err := c.db.QueryRowContext(ctx, "select version(), "+database.IsMariaDBSQL).Scan(&version, &isMariaDB); err != nil || isMariaDB {
+		return err
+	}
+	if _, err := database.ColumnNames(ctx, c.db, database.ReplicaStatusSQL); err != nil {
+		c.warnf("databases.%s: Settle cannot tell whether url is a replica that is not read-only; grant the user REPLICATION CLIENT", c.spec.Name)
+	}
+	if hasTriggers {
+		return checkMySQLVersion(version)
+	}
+	return nil
+}
+
+func checkMySQLVersion(version string) error {
+	var major, minor, patch int
+	_, err := fmt.Sscanf(version, "%d.%d.%d", &major, &minor, &patch)
+	if err == nil && slices.Compare([]int{major, minor, patch}, []int{8, 0, 29}) < 0 {
+		return fmt.Errorf("the server is MySQL %s, and the triggers' script needs 8.0.29 or later, for CREATE TRIGGER IF NOT EXISTS", version)
 	}
 	return nil
 }
@@ -81,57 +107,4 @@ func (c *databaseCheck) checkReplica(ctx context.Context) error {
 		return err
 	}
 	return conn.Close()
-}
-
-// checkQuery has the database parse a query, and plan it to see that the role may run it.
-func checkQuery(ctx context.Context, db *database.DB, q *config.SQL) error {
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	// In a transaction, so that a pooler keeps it on one session.
-	tx, err := conn.BeginTx(ctx, &sql.TxOptions{ReadOnly: db.Dialect != database.MySQL})
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // it has done nothing
-	for name, value := range q.Settings {
-		if !follow.DecidesNames(name) {
-			continue
-		}
-		if strings.Contains(string(value), "{") {
-			return nil // which tables it reads depends on the key
-		}
-		if _, err := tx.ExecContext(ctx, "select set_config($1, $2, true)", name, string(value)); err != nil {
-			return err
-		}
-	}
-	if err := conn.Raw(func(raw any) error { return countArgs(ctx, raw, q) }); err != nil || db.Dialect == database.MySQL {
-		return err
-	}
-	_, err = tx.ExecContext(ctx, "explain "+q.Query, make([]any, len(q.Args))...)
-	const insufficientPrivilege = "42501"
-	var coded interface{ SQLState() string }
-	if db.Dialect == database.SQLite && q.Result != "none" || errors.As(err, &coded) && coded.SQLState() == insufficientPrivilege {
-		return err
-	}
-	return nil // not every statement can be explained, nor planned with NULL
-}
-
-// countArgs needs the driver's own statement, since only that tells how many placeholders it has.
-func countArgs(ctx context.Context, raw any, q *config.SQL) error {
-	preparer, ok := raw.(driver.ConnPrepareContext)
-	if !ok {
-		return nil
-	}
-	stmt, err := preparer.PrepareContext(ctx, q.Query)
-	if err != nil {
-		return err
-	}
-	defer stmt.Close()
-	if want := stmt.NumInput(); want >= 0 && want != len(q.Args) {
-		return fmt.Errorf("the query takes %d args, but %d are given", want, len(q.Args))
-	}
-	return nil
 }

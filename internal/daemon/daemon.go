@@ -84,10 +84,14 @@ func Names(file *config.File) []string {
 	return names
 }
 
-func (d *Daemon) open(name string, url config.Secret, connections int) (*database.DB, error) {
-	db, err := database.Open(string(url), connections)
+func (d *Daemon) open(spec config.Database, url config.Secret, connections int) (*database.DB, error) {
+	open := database.Open
+	if url == spec.URL {
+		open = database.OpenPrimary
+	}
+	db, err := open(string(url), connections)
 	if err != nil {
-		return nil, fmt.Errorf("databases.%s: %w", name, err)
+		return nil, fmt.Errorf("databases.%s: %w", spec.Name, err)
 	}
 	d.pools = append(d.pools, db)
 	return db, nil
@@ -96,7 +100,7 @@ func (d *Daemon) open(name string, url config.Secret, connections int) (*databas
 func (d *Daemon) openPrimaries() (err error) {
 	d.primaries = map[string]*database.DB{}
 	for _, spec := range d.File.Databases {
-		if d.primaries[spec.Name], err = d.open(spec.Name, spec.URL, outbox.Connections); err != nil {
+		if d.primaries[spec.Name], err = d.open(spec, spec.URL, outbox.Connections); err != nil {
 			return err
 		}
 	}
@@ -107,7 +111,7 @@ func (d *Daemon) openPrimaries() (err error) {
 func (d *Daemon) openSources() (map[string]source, error) {
 	sources := map[string]source{}
 	for _, spec := range d.File.Databases {
-		db, err := d.open(spec.Name, cmp.Or(spec.Replica, spec.URL), spec.MaxConnections)
+		db, err := d.open(spec, cmp.Or(spec.Replica, spec.URL), spec.MaxConnections)
 		if err != nil {
 			return nil, err
 		}

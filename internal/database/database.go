@@ -5,8 +5,11 @@ package database
 
 import (
 	"cmp"
+	"context"
 	"database/sql"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/settle/settle/internal/sqltext"
@@ -22,8 +25,15 @@ const (
 	SQLite   Dialect = "sqlite"
 )
 
-// MySQLDriver is the name under which the package drivers registers its MySQL driver.
-const MySQLDriver = "settle-mysql"
+// The names under which the package drivers registers its own.
+const (
+	MySQLDriver           = "settle-mysql"
+	MySQLPrimaryDriver    = "settle-mysql-primary"
+	PostgresPrimaryDriver = "settle-postgres-primary"
+)
+
+// ErrReplica is why a pool of [OpenPrimary] does not connect to a server.
+var ErrReplica = errors.New("url is a replica, on which a rebuild could store old rows as fresh; name both servers, as in {url: PRIMARY, replica: THIS}")
 
 // DefaultMaxConnections is the size of a pool for which none is given.
 const DefaultMaxConnections = 8
@@ -33,6 +43,9 @@ type DB struct {
 	*sql.DB
 	Dialect Dialect
 	File    string // of SQLite, unless it is in memory
+	User    string // that a PostgreSQL URL names, if it does
+	// HasOwnZone says that a MySQL URL has chosen the sessions' time zone.
+	HasOwnZone bool
 }
 
 // Open returns a pool for a postgres://, mysql:// or sqlite: URL. It does not
@@ -42,6 +55,20 @@ func Open(url string, maxConnections int) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
+	return src.open(maxConnections)
+}
+
+// OpenPrimary is [Open] for a URL that must have every commit. Its connections fail with [ErrReplica] if it may not.
+func OpenPrimary(url string, maxConnections int) (*DB, error) {
+	src, err := parse(url)
+	if err != nil {
+		return nil, err
+	}
+	src.driver = cmp.Or(map[Dialect]string{Postgres: PostgresPrimaryDriver, MySQL: MySQLPrimaryDriver}[src.dialect], src.driver)
+	return src.open(maxConnections)
+}
+
+func (src source) open(maxConnections int) (*DB, error) {
 	db, err := sql.Open(src.driver, src.dsn)
 	if err != nil {
 		return nil, fmt.Errorf("%s URL: %w", src.dialect, err)
@@ -56,13 +83,28 @@ func Open(url string, maxConnections int) (*DB, error) {
 	}
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
-	return &DB{DB: db, Dialect: src.dialect, File: src.path}, nil
+	return &DB{DB: db, Dialect: src.dialect, File: src.path, User: src.user, HasOwnZone: src.hasOwnZone}, nil
 }
 
 // DialectOf checks a URL as [Open] does, and returns its dialect. It needs no driver.
 func DialectOf(url string) (Dialect, error) {
 	src, err := parse(url)
 	return src.dialect, err
+}
+
+// AskDialect asks the server, for a pool that an app has opened with any driver.
+func AskDialect(ctx context.Context, q Querier) (Dialect, error) {
+	var version string
+	err := q.QueryRowContext(ctx, "select version()").Scan(&version)
+	switch {
+	case err == nil && strings.Contains(version, "PostgreSQL"):
+		return Postgres, nil
+	case err == nil:
+		return MySQL, nil
+	case q.QueryRowContext(ctx, "select sqlite_version()").Scan(&version) == nil:
+		return SQLite, nil
+	}
+	return "", err
 }
 
 // Syntax returns how the dialect writes its tokens.

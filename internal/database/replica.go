@@ -31,14 +31,14 @@ func NewReplica(primary, replica *DB) *Replica { return &Replica{primary: primar
 func (r *Replica) Connect(ctx context.Context) (*sql.Conn, error) {
 	at, err := r.reading.Do(ctx, func(ctx context.Context, _ int) (position, error) { return r.readPosition(ctx) })
 	if err != nil {
-		return nil, fmt.Errorf("reading the primary's position: %w", err)
+		return nil, fmt.Errorf("reading the primary's position: %w", explainWALError(err))
 	}
 	conn, err := r.replica.Conn(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("replica: %w", err)
 	}
 	if err := at.await(ctx, conn); err != nil {
-		return nil, errors.Join(fmt.Errorf("waiting for the replica to catch up: %w", err), conn.Close())
+		return nil, errors.Join(fmt.Errorf("waiting for the replica to catch up: %w", explainWALError(err)), conn.Close())
 	}
 	return conn, nil
 }
@@ -94,11 +94,26 @@ func (r *Replica) readWAL(ctx context.Context) (position, error) {
 	return at, err
 }
 
+// explainWALError names the cause when a server, such as Aurora, does not let Settle follow its log.
+func explainWALError(err error) error {
+	const notSupported, noSuchFunction, notInThatState, notAllowed = "0A000", "42883", "55000", "42501"
+	switch SQLState(err) {
+	case notSupported, noSuchFunction, notInThatState:
+		return fmt.Errorf("the server lacks the WAL functions that tell how far a replica has come, as Aurora does; leave replica out: %w", err)
+	case notAllowed:
+		return fmt.Errorf("the role may not call the WAL functions that tell how far a replica has come; grant it EXECUTE, or leave replica out: %w", err)
+	}
+	return err
+}
+
 // Conditions on a server of the dialect MySQL.
 const (
 	IsMariaDBSQL  = "version() like '%MariaDB%'"
 	IsReadOnlySQL = "cast(@@global.read_only as char) not in ('0', 'OFF')"
 )
+
+// ReplicaStatusSQL has a row if a server of the dialect MySQL has been given another to follow. Not every user may ask.
+const ReplicaStatusSQL = "show replica status"
 
 // IsMariaDB tells apart the two servers of the dialect MySQL.
 func (db *DB) IsMariaDB(ctx context.Context) (is bool, err error) {

@@ -13,6 +13,8 @@ type source struct {
 	driver, dsn string
 	inMemory    bool
 	path        string // of a SQLite file
+	user        string
+	hasOwnZone  bool
 }
 
 // No error here quotes the URL: in a malformed one, any part may be the password.

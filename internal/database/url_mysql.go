@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +15,9 @@ import (
 
 // ZoneParameter takes a URL's timezone to the package drivers.
 const ZoneParameter = "settle_zone"
+
+// TakesWritesParameter is how a URL says that the app writes to its server, though that also replicates from another.
+const TakesWritesParameter = "takes_writes"
 
 func mysql(rest string) (source, error) {
 	u, query, err := serverURL("mysql:" + rest)
@@ -28,6 +33,12 @@ func mysql(rest string) (source, error) {
 	if err := translateMySQL(query); err != nil {
 		return source{}, err
 	}
+	hasOwnZone := query.Has("time_zone") && !slices.Contains([]string{"'+00:00'", "'UTC'"}, query.Get("time_zone"))
+	// The server's own defaults could cut a result short, keep an old snapshot open, or write another character set.
+	setDefaults(query, map[string]string{"sql_select_limit": strconv.FormatUint(math.MaxUint64, 10), "autocommit": "1"})
+	if !query.Has("charset") && !query.Has("collation") {
+		setDefaults(query, map[string]string{"charset": "utf8mb4", "collation": "utf8mb4_general_ci"})
+	}
 	// Times come as text, since the driver would turn 0000-00-00 into another date.
 	setDefaults(query, map[string]string{
 		"timeout": "10s", "time_zone": "'+00:00'", "tinyInt1IsBool": "true", "rejectReadOnly": "true", "parseTime": strconv.FormatBool(query.Has("loc")),
@@ -35,7 +46,7 @@ func mysql(rest string) (source, error) {
 	// The driver does not unescape the list in charset=utf8mb4,utf8.
 	params := strings.ReplaceAll(query.Encode(), "%2C", ",")
 	dsn := fmt.Sprintf("%s:%s@%s/%s?%s", user, password, address, url.PathEscape(strings.TrimPrefix(u.Path, "/")), params)
-	return source{dialect: MySQL, driver: MySQLDriver, dsn: dsn}, nil
+	return source{dialect: MySQL, driver: MySQLDriver, dsn: dsn, hasOwnZone: hasOwnZone}, nil
 }
 
 var tlsOfMode = map[string]string{

@@ -40,7 +40,7 @@ func postgres(rest string) (source, error) {
 	setDefaults(query, map[string]string{"connect_timeout": "10", "default_query_exec_mode": "exec"})
 	u.Path, u.RawQuery = cmp.Or(u.Path, "/"), strings.ReplaceAll(query.Encode(), "+", "%20")
 	// String escapes an @ in the password, where the driver would see the host begin.
-	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String()}, nil
+	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String(), user: cmp.Or(query.Get("user"), u.User.Username())}, nil
 }
 
 // translatePostgres turns other clients' parameters into the driver's.
@@ -72,8 +72,10 @@ func translatePostgres(query url.Values) error {
 	if take(query, "gssencmode") == "require" {
 		return errors.New("the PostgreSQL driver has no gssencmode=require; use sslmode")
 	}
-	// The driver always speaks UTF-8, and keeps its connections alive.
-	drop(query, "encoding", "keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout", "sslcompression")
+	// The driver takes all text for UTF-8, but does not ask for that. It keeps its connections alive.
+	take(query, "encoding", "client_encoding")
+	query.Set("client_encoding", "UTF8")
+	drop(query, "keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout", "sslcompression")
 	drop(query, ofOtherPools...)
 	return nil
 }

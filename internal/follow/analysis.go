@@ -71,6 +71,22 @@ func (a *analysis) readStatement(node *pgtree.Node) {
 	}
 }
 
+// widenIfUntested trusts nothing but the tables' names in the tree of a later PostgreSQL.
+func (a *analysis) widenIfUntested() (warnings []string) {
+	if a.version <= newestVersion {
+		return nil
+	}
+	for _, s := range a.scans {
+		s.conditions, s.readsWholeRow, s.behind = nil, true, "a version of PostgreSQL that is new to Settle"
+	}
+	return []string{fmt.Sprintf("this release knows PostgreSQL %d to %d, so on %d each change invalidates all keys; upgrade Settle", oldestVersion, newestVersion, a.version)}
+}
+
+// failOnUnknown gives up on something that may read tables in a way that this package does not know.
+func (a *analysis) failOnUnknown(format string, args ...any) {
+	a.fail(fmt.Errorf("the query has %s, which Settle does not know; list its triggers yourself", fmt.Sprintf(format, args...)))
+}
+
 func (s *scope) child(node *pgtree.Node) *scope {
 	return &scope{
 		analysis: s.analysis, node: node, parent: s, params: s.params, role: s.role,
@@ -140,11 +156,14 @@ func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
 		sources = slices.Concat(left, right)
 		// An outer join keeps the rows of one side, or of both, whatever its condition says.
 		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[node.Int("jointype")]
-	default:
+	case "FROMEXPR":
 		for _, item := range node.List("fromlist") {
 			sources = append(sources, s.readJoin(item)...)
 		}
 		narrowed = sources
+	default:
+		s.failOnUnknown("a FROM item of the kind %q", node.Kind())
+		return nil
 	}
 	s.implied(node.Field("quals"), narrowed).apply()
 	return sources

@@ -28,6 +28,7 @@ type catalog struct {
 
 	role        oid // as which the query runs
 	sessionRole string
+	version     int      // PostgreSQL's major one
 	definitions []string // of the views, policies and functions that were read
 
 	relations  map[oid]*relation
@@ -73,10 +74,8 @@ func (c *catalog) define(text string) *pgtree.Node {
 	if text == "" {
 		return nil
 	}
-	tree, err := pgtree.Parse(text)
-	c.fail(err)
 	c.definitions = append(c.definitions, text)
-	return tree
+	return pgtree.Parse(text, c.fail)
 }
 
 // only unwraps the lists around the one statement of a view or a function.
@@ -133,26 +132,30 @@ type sqlType struct {
 	kind   keyform.Kind
 	isEnum bool
 	labels string // of an enum
+	rounds bool   // a domain with a scale or a length does, as do arrays of one
 }
 
 func (c *catalog) sqlType(id oid) *sqlType {
 	return cached(c.types, id, func(t *sqlType) {
 		var (
-			schema, name string
-			base         oid
+			schema, name, knownAs string
+			base, element         oid
+			hasModifier           bool
 		)
-		c.row(`select nspname, typname, typbasetype::int8, typtype = 'e', array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder)::text
-			from pg_type t join pg_namespace n on n.oid = typnamespace where t.oid = $1::int8::oid`, []any{id}, &schema, &name, &base, &t.isEnum, &t.labels)
+		c.row(`select nspname, typname, `+database.TypeNameSQL("t.oid")+`, typbasetype::int8, typelem::int8, typtypmod <> -1, typtype = 'e',
+				array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder)::text
+			from pg_type t join pg_namespace n on n.oid = typnamespace where t.oid = $1::int8::oid`,
+			[]any{id}, &schema, &name, &knownAs, &base, &element, &hasModifier, &t.isEnum, &t.labels)
 		if base != 0 {
 			*t = *c.sqlType(base)
+			t.rounds = t.rounds || hasModifier
 			return
 		}
-		if t.quoted = sqltext.Name(schema, name); schema == "pg_catalog" && name != "char" || name == "citext" {
-			t.kind = keyform.KindOf(name)
-		}
-		t.family = cmp.Or(map[keyform.Kind]string{keyform.Exact: textFamily, keyform.Integer: integerFamily}[t.kind], t.quoted)
-		if t.isEnum {
-			t.kind = keyform.Exact
+		t.quoted, t.kind = sqltext.Name(schema, name), keyform.TypeOf(database.Postgres, knownAs).Kind
+		t.rounds = element >= firstUserOID && c.sqlType(element).rounds
+		t.family = t.quoted
+		if !t.isEnum {
+			t.family = cmp.Or(map[keyform.Kind]string{keyform.Exact: textFamily, keyform.Integer: integerFamily}[t.kind], t.quoted)
 		}
 	})
 }

@@ -13,8 +13,15 @@ import (
 	"github.com/settle/settle/internal/template"
 )
 
+// The versions of PostgreSQL whose trees this package has been tested on.
+const oldestVersion, newestVersion = 14, 18
+
 // enter takes on the settings that bear on what the query's names mean.
 func (c *catalog) enter(settings map[string]string) {
+	c.row("select current_setting('server_version_num')::int / 10000", nil, &c.version)
+	if c.version < oldestVersion {
+		c.fail(fmt.Errorf("the server is PostgreSQL %d, and following a query needs %d or later", c.version, oldestVersion))
+	}
 	for name, text := range settings {
 		if !DecidesNames(name) {
 			continue
@@ -68,9 +75,7 @@ func (c *catalog) compileQuery(text string, args int) *pgtree.Node {
 		c.fail(fmt.Errorf("analysing the query, for which Settle creates a temporary function: %w", err))
 		return nil
 	}
-	tree, err := pgtree.Parse(stored)
-	c.fail(err)
-	return only(tree)
+	return only(pgtree.Parse(stored, c.fail))
 }
 
 // compile has PostgreSQL store a statement as the body of a temporary function, and returns that.

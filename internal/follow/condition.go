@@ -45,7 +45,10 @@ func anyOfFacts(alternatives []facts) facts {
 // sources. It goes through AND and OR, never through NOT: so NULL is as good as false.
 func (s *scope) implied(node *pgtree.Node, narrowed []*source) facts {
 	s.value(node)
-	args := node.List("args")
+	var args []*pgtree.Node
+	if slices.Contains([]string{"BOOLEXPR", "OPEXPR", "SCALARARRAYOPEXPR"}, node.Kind()) {
+		args = node.List("args")
+	}
 	switch kind := node.Kind(); {
 	case kind == "BOOLEXPR" && node.Word("boolop") == "and":
 		all := facts{}

@@ -5,7 +5,8 @@
 // SQL functions put in. Each mention of a table is a scan. An equality that all of a scan's
 // rows must meet to matter ties it to the key, or to another scan; a chain of those is a
 // path, and a path is a Rule. Whatever it does not recognise ties nothing, so the
-// table's changes reach all keys: slow, and never wrong.
+// table's changes reach all keys: slow, and never wrong. Where it could not be sure
+// of the tables themselves, as when a node lacks a field, it fails.
 //
 // The planner is not asked. Its plans vary with the data, and print too little to be sure of.
 package follow
@@ -68,9 +69,9 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 	a := newAnalysis(c, q)
 	a.readStatement(c.compileQuery(q.Text, len(q.Args)))
 	d := &Derivation{Refusals: a.refusals, Role: c.sessionRole, Compared: map[string][]keyform.Kind{}}
+	d.Warnings = slices.Concat(a.widenIfUntested(), a.clockWarnings())
 	d.addRules(a.scans, keys)
 	d.admitAnyText(a.isParsed)
-	d.Warnings = a.clockWarnings()
 	for _, rule := range d.Rules {
 		d.missingIndexes = append(d.missingIndexes, c.missingIndexes(rule.Steps)...)
 	}

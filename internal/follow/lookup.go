@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settle/settle/internal/keyform"
 	"github.com/settle/settle/internal/sqltext"
 )
 
@@ -16,7 +17,7 @@ func (r Route) LookupSQL() string {
 		if ref.Step == 0 {
 			return fmt.Sprintf("(input.texts ->> %d)", slices.Index(inputs, ref.Column))
 		}
-		return fmt.Sprintf(`step%d.%s::text collate "C"`, ref.Step, sqltext.Name(ref.Column))
+		return keyform.PostgresSQL(fmt.Sprintf("step%d.%s", ref.Step, sqltext.Name(ref.Column)))
 	}
 	var terms []string
 	for _, part := range r.Template() {

@@ -6,13 +6,15 @@ import (
 	"github.com/settle/settle/internal/pgtree"
 )
 
-// The values of RANGETBLENTRY's rtekind that mean more than their expressions.
+// The values of RANGETBLENTRY's rtekind.
 const (
-	relationEntry = 0
-	subqueryEntry = 1
-	joinEntry     = 2
-	functionEntry = 3
-	cteEntry      = 6
+	relationEntry      = 0
+	subqueryEntry      = 1
+	joinEntry          = 2
+	functionEntry      = 3
+	tableFunctionEntry = 4
+	valuesEntry        = 5
+	cteEntry           = 6
 )
 
 // source reads an entry of the query's range table, once.
@@ -21,6 +23,8 @@ func (s *scope) source(index int64) *source {
 		s.sources[index] = &source{scope: s, column: unknownColumn}
 		if entries := s.node.List("rtable"); index > 0 && index <= int64(len(entries)) {
 			s.sources[index].column = s.readEntry(entries[index-1], s.sources[index])
+		} else {
+			s.failOnUnknown("a column of no FROM item")
 		}
 	}
 	return s.sources[index]
@@ -44,10 +48,13 @@ func (s *scope) readEntry(entry *pgtree.Node, self *source) func(int64) value {
 		return own(s.readFunctions(entry))
 	case kind == joinEntry:
 		return s.aliasesFor(entry.List("joinaliasvars"))
-	case entry.Field("groupexprs") != nil:
+	case kind == tableFunctionEntry, kind == valuesEntry:
+		s.value(entry)
+	case entry.Has("groupexprs"): // from PostgreSQL 18 on
 		return s.aliasesFor(entry.List("groupexprs"))
+	default:
+		s.failOnUnknown("a FROM item of the kind %d", kind)
 	}
-	s.value(entry) // VALUES and the like
 	return unknownColumn
 }
 
@@ -147,13 +154,17 @@ func (s *scope) ancestor(levels int64) *scope {
 	for ; levels > 0 && s.parent != nil; levels-- {
 		s = s.parent
 	}
+	if isOutsideAllQueries := s.parent == nil; levels != 0 || isOutsideAllQueries {
+		s.failOnUnknown("a name from outside itself")
+		return s.child(nil)
+	}
 	return s
 }
 
 // readFunctions takes one SQL function that returns rows for a subquery.
 func (s *scope) readFunctions(entry *pgtree.Node) func(int64) value {
 	calls := entry.List("functions")
-	if len(calls) != 1 || entry.Is("funcordinality") || !calls[0].Field("funcexpr").Is("funcretset") || calls[0].Field("funcexpr").Kind() != "FUNCEXPR" {
+	if len(calls) != 1 || entry.Is("funcordinality") || calls[0].Field("funcexpr").Kind() != "FUNCEXPR" || !calls[0].Field("funcexpr").Is("funcretset") {
 		s.value(entry.Field("functions"))
 		return unknownColumn
 	}

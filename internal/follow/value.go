@@ -72,7 +72,8 @@ func (v value) behind(obstacle string) value {
 
 // as returns v with a type that keeps its values apart as before, and otherwise nothing.
 func (v value) as(t *sqlType) value {
-	if v.family != "" && v.family != t.family {
+	isRoundedKey := t.rounds && (v.isKeys || v.isOnlyHoles()) // which then equals a row that spells another
+	if isRoundedKey || v.family != "" && v.family != t.family {
 		return value{obstacle: v.obstacle}
 	}
 	v.family = t.family
@@ -115,6 +116,12 @@ const (
 	existsSublink, anySublink, valueSublink = 0, 2, 4
 )
 
+// functionFields has, for each other kind of node that calls a function, the field that names it.
+var functionFields = map[string]string{
+	"OPEXPR": "opfuncid", "DISTINCTEXPR": "opfuncid", "NULLIFEXPR": "opfuncid", "SCALARARRAYOPEXPR": "opfuncid",
+	"AGGREF": "aggfnoid", "WINDOWFUNC": "winfnoid",
+}
+
 func (s *scope) readValue(node *pgtree.Node) value {
 	switch node.Kind() {
 	case "VAR":
@@ -140,8 +147,8 @@ func (s *scope) readValue(node *pgtree.Node) value {
 	for _, part := range node.Parts() {
 		s.value(part)
 	}
-	if id := cmp.Or(node.Int("opfuncid"), node.Int("aggfnoid"), node.Int("winfnoid")); id >= firstUserOID {
-		s.readAllOf(s.function(id))
+	if field, isCall := functionFields[node.Kind()]; isCall && node.Int(field) >= firstUserOID {
+		s.readAllOf(s.function(node.Int(field)))
 	}
 	if node.Kind() == "NULLIFEXPR" { // its first argument, or NULL
 		first := s.value(node.List("args")[0])
@@ -167,7 +174,7 @@ func (s *scope) readTextCast(v value, to *sqlType) value {
 	}
 	switch {
 	case v.family == textFamily && v.isOnlyHoles():
-		return value{family: to.family, origins: v.origins}
+		return value{origins: v.origins}.as(to)
 	case to.family == textFamily && len(v.origins) == 1 && isWrittenOneWay(v.origins[0].column):
 		v.family = textFamily
 		return v

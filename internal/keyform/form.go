@@ -19,6 +19,7 @@ type Form struct {
 	shape           string // the same for forms that differ only in their holes
 	proper, similar *regexp.Regexp
 	isLoose         bool // some kind has several proper spellings
+	isUnknown       bool // some kind is, so there is no telling which keys a name stands for
 }
 
 // NewForm returns the Form of a target whose key, prefix or tag has holes of these kinds.
@@ -28,16 +29,26 @@ func NewForm(target template.Target, kindOf func(hole string) Kind) Form {
 	for _, part := range target.Text() {
 		proper.WriteString(regexp.QuoteMeta(part.Text))
 		similar.WriteString(regexp.QuoteMeta(part.Text))
-		if f.shape += part.Text; part.Name != "" {
+		f.shape += part.Text
+		if part.Name != "" {
 			kind := kindOf(part.Name)
 			s := spellings[kind]
-			f.kinds, f.shape, f.isLoose = append(f.kinds, kind), f.shape+"\x00", f.isLoose || kind.IsLoose()
+			f.kinds, f.shape = append(f.kinds, kind), f.shape+"\x00"
+			f.isLoose, f.isUnknown = f.isLoose || kind.IsLoose(), f.isUnknown || kind == Unknown
 			proper.WriteString("(" + s.proper + ")")
 			similar.WriteString("(" + cmp.Or(s.similar, s.proper) + ")")
 		}
 	}
 	f.proper, f.similar = regexp.MustCompile(`\A`+proper.String()+`\z`), regexp.MustCompile(`\A`+similar.String()+`\z`)
 	return f
+}
+
+// IsUnknown reports whether a hole is of a type that is not known, so that the form's changes reach all keys.
+func (f Form) IsUnknown() bool { return f.isUnknown }
+
+// mayHaveWritten reports whether inv is of the form's own sort: a key, a prefix or a tag.
+func (f Form) mayHaveWritten(inv event.Invalidation) bool {
+	return (f.target.Prefix != nil) == (inv.Prefix != "") && (f.target.Tag != nil) == (inv.Tag != "")
 }
 
 // namesOf returns the texts by which the form's triggers would have to name a key that has these tags.
@@ -61,19 +72,18 @@ func (f Form) namesOf(key string, tags []string) (names []string) {
 
 // normalTag returns the tag that all spellings of a name share, if it is of this form.
 func (f Form) normalTag(name string) (tag string, isOfForm bool) {
+	if !f.isLoose {
+		return "", false
+	}
 	holes := f.proper.FindStringSubmatch(name)
-	if !f.isLoose || holes == nil {
+	if holes == nil {
 		return "", false
 	}
 	tag, holes, kinds := wire.OwnTag+"~", holes[1:], f.kinds
 	for _, part := range f.target.Text() {
-		// All is folded, so that it does not matter where a text was taken to end.
-		if tag += Fold(part.Text); part.Name != "" {
-			hole := holes[0]
-			if normal := spellings[kinds[0]].normal; normal != nil {
-				hole = normal(hole)
-			}
-			tag, holes, kinds = tag+Fold(hole), holes[1:], kinds[1:]
+		tag += Fold(part.Text) // all is folded, so that it does not matter where a text was taken to end
+		if part.Name != "" {
+			tag, holes, kinds = tag+kinds[0].Normal(holes[0]), holes[1:], kinds[1:]
 		}
 	}
 	return text.Cut(tag, event.MaxTagLen), true
@@ -81,8 +91,11 @@ func (f Form) normalTag(name string) (tag string, isOfForm bool) {
 
 // misspelling says why triggers of this form would never write a name that the database takes for one of theirs.
 func (f Form) misspelling(name string) error {
+	if f.proper.MatchString(name) {
+		return nil
+	}
 	holes := f.similar.FindStringSubmatch(name)
-	if holes == nil || f.proper.MatchString(name) {
+	if holes == nil {
 		return nil
 	}
 	for i, kind := range f.kinds {

@@ -21,21 +21,12 @@ func (s *Set) Vet(key string, tags []string) ([]string, error) {
 	if s == nil {
 		return tags, nil
 	}
-	for name, kinds := range s.Compared {
-		part, _ := template.FromKey(key, s.Pattern.Groups(key))(name)
-		for _, kind := range kinds {
-			if err := kind.Check(part); err != nil {
-				return nil, err
-			}
-		}
-	}
 	given := slices.Clip(tags)
+	if err := s.check(key, given); err != nil {
+		return nil, err
+	}
 	for _, form := range s.Forms {
 		for _, name := range form.namesOf(key, given) {
-			isProperByAnother := func(other Form) bool { return other.shape == form.shape && other.proper.MatchString(name) }
-			if err := form.misspelling(name); err != nil && !slices.ContainsFunc(s.Forms, isProperByAnother) {
-				return nil, err
-			}
 			if tag, isOfForm := form.normalTag(name); isOfForm {
 				tags = append(tags, tag)
 			}
@@ -44,28 +35,65 @@ func (s *Set) Vet(key string, tags []string) ([]string, error) {
 	return tags, nil
 }
 
-// Widen appends to invs what a trigger wrote, and what else it takes to reach that in all its spellings.
-func (s *Set) Widen(invs []event.Invalidation, inv event.Invalidation) []event.Invalidation {
-	if s == nil || inv.All {
-		return append(invs, inv)
+func (s *Set) check(key string, tags []string) error {
+	for name, kinds := range s.Compared {
+		part, _ := template.FromKey(key, s.Pattern.Groups(key))(name)
+		for _, kind := range kinds {
+			if err := kind.Check(part); err != nil {
+				return err
+			}
+		}
 	}
+	for _, form := range s.Forms {
+		for _, name := range form.namesOf(key, tags) {
+			isProperByAnother := func(other Form) bool { return other.shape == form.shape && other.proper.MatchString(name) }
+			if err := form.misspelling(name); err != nil && !slices.ContainsFunc(s.Forms, isProperByAnother) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// HasOtherSpellings reports whether a stored key may stand for a text that is not the key itself.
+func (s *Set) HasOtherSpellings() bool {
+	return s != nil && slices.ContainsFunc(s.Forms, func(f Form) bool { return f.isLoose || f.isUnknown })
+}
+
+// Widen appends to invs what a trigger wrote, and what else it takes to reach that in all its spellings.
+// For a key that Vet would refuse it appends all keys, and returns the reason too.
+func (s *Set) Widen(invs []event.Invalidation, inv event.Invalidation) ([]event.Invalidation, error) {
+	if s == nil || inv.All {
+		return append(invs, inv), nil
+	}
+	all := inv
+	all.Key, all.Prefix, all.Tag, all.All = "", "", "", true
+	if inv.IsOneKey() {
+		// The worker rejects a key that does not fit, and says so.
+		if err := s.check(inv.Key, nil); err != nil && s.Pattern.Check(inv.Key) == nil {
+			return append(invs, all), err
+		}
+	}
+
 	before, name := len(invs), inv.Key+inv.Prefix+inv.Tag
 	for _, form := range s.Forms {
-		if !form.isLoose || (form.target.Prefix != nil) != (inv.Prefix != "") || (form.target.Tag != nil) != (inv.Tag != "") {
+		if !form.mayHaveWritten(inv) {
 			continue
 		}
-		if tag, isOfForm := form.normalTag(name); isOfForm {
-			wider := inv
-			wider.Key, wider.Prefix, wider.Tag = "", "", tag
-			if isEndless := inv.Prefix != "" && form.namesOf(name, nil) == nil; isEndless {
-				wider.Tag, wider.All = "", true
-			}
-			invs = append(invs, wider)
+		tag, hasTag := form.normalTag(name)
+		isEndless := hasTag && inv.Prefix != "" && form.namesOf(name, nil) == nil
+		switch {
+		case isEndless, form.isUnknown && form.proper.MatchString(name):
+			invs = append(invs, all)
+		case hasTag:
+			tagged := all
+			tagged.Tag, tagged.All = tag, false
+			invs = append(invs, tagged)
 		}
 	}
 	// The pattern may allow only another spelling. That is no reason for a rejection.
 	if isOnlyOtherwiseKnown := len(invs) > before && inv.IsOneKey() && s.Pattern.Check(inv.Key) != nil; isOnlyOtherwiseKnown {
-		return invs
+		return invs, nil
 	}
-	return append(invs, inv)
+	return append(invs, inv), nil
 }

@@ -76,8 +76,14 @@ func (f *Finder) Run(ctx context.Context, target template.Target, runs []Args) (
 	if err != nil {
 		return nil, err
 	}
+	once := spec.Query
+	if db.Dialect == database.SQLite {
+		if once, err = database.WithNumbers(ctx, db, sqltext.ParseSQLite(once)); err != nil {
+			return nil, err
+		}
+	}
 	return inChunks(target, runs, argsPerQuery, func(some []Args) ([]event.Invalidation, error) {
-		query, args, err := repeat(db.Dialect, spec.Query, some)
+		query, args, err := repeat(db.Dialect, once, some)
 		if err != nil {
 			return nil, err
 		}
@@ -158,8 +164,8 @@ func (f *Finder) query(ctx context.Context, db *database.DB, target template.Tar
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for range 2 {
-		err = withRows(limited, db, query, args, func(rows *sql.Rows) (err error) {
-			found, err = invalidationsOf(rows, target)
+		err = withKeyRows(limited, db, query, args, func(rows *sql.Rows) (err error) {
+			found, err = invalidationsOf(db.Dialect, rows, target)
 			return err
 		})
 		if err == nil {
@@ -174,6 +180,23 @@ func (f *Finder) query(ctx context.Context, db *database.DB, target template.Tar
 	return nil, err
 }
 
+// withKeyRows is withRows for cells that become keys. SQLite's driver makes a time of any text
+// in a column of dates, whatever its spelling. A plus before the column hides its type.
+func withKeyRows(ctx context.Context, db *database.DB, query string, args []any, read func(*sql.Rows) error) error {
+	if db.Dialect != database.SQLite {
+		return withRows(ctx, db, query, args, read)
+	}
+	source := " from (" + sqltext.SQLite.Trim(query) + "\n)"
+	columns, err := database.ColumnNames(ctx, db, "select *"+source+" limit 0", args...)
+	if err != nil {
+		return err
+	}
+	for i, name := range columns {
+		columns[i] = fmt.Sprintf("+%s as %[1]s", sqltext.Name(name))
+	}
+	return withRows(ctx, db, "select "+strings.Join(columns, ", ")+source, args, read)
+}
+
 func withRows(ctx context.Context, db *database.DB, query string, args []any, read func(*sql.Rows) error) error {
 	var on database.Querier = db
 	if db.Dialect == database.Postgres {
@@ -183,7 +206,7 @@ func withRows(ctx context.Context, db *database.DB, query string, args []any, re
 		}
 		defer tx.Rollback() //nolint:errcheck // it has only read
 		// A lookup does not know the key yet, so row security would hide the rows. This makes it an error instead.
-		if _, err := tx.ExecContext(ctx, "set local row_security = off"); err != nil {
+		if _, err := tx.ExecContext(ctx, "set local row_security = off; "+database.Assignments(database.KeyStyles, "set local %s = '%s'", "; ")); err != nil {
 			return err
 		}
 		on = tx

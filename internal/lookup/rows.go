@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/database"
@@ -40,7 +39,7 @@ func layoutOf(target template.Target, columns []*sql.ColumnType) (template.Targe
 	return target, places, nil
 }
 
-func invalidationsOf(rows *sql.Rows, target template.Target) (found []event.Invalidation, err error) {
+func invalidationsOf(dialect database.Dialect, rows *sql.Rows, target template.Target) (found []event.Invalidation, err error) {
 	columns, err := rows.ColumnTypes()
 	if err != nil {
 		return nil, err
@@ -53,16 +52,24 @@ func invalidationsOf(rows *sql.Rows, target template.Target) (found []event.Inva
 	for i := range cells {
 		into[i] = &cells[i]
 	}
+	types := typesOf(dialect, columns)
 	for count := 1; rows.Next(); count++ {
 		if err := rows.Scan(into...); err != nil {
 			return nil, err
 		}
-		// A NULL, or a text that no key can be, names nothing that is stored.
-		inv, err := target.Fill(func(name string) (string, error) { return textOf(cells[places[name]], columns[places[name]]) })
-		if count > MostKeys || err == nil && inv.All {
+		inv, err := target.Fill(func(name string) (string, error) {
+			if cell := cells[places[name]]; cell != nil {
+				return types[places[name]].Text(cell), nil
+			}
+			return "", errNull
+		})
+		switch {
+		case count > MostKeys || err == nil && inv.All:
 			return []event.Invalidation{target.Everything()}, nil
-		}
-		if err == nil {
+		case errors.Is(err, errNull): // which equals no key
+		case err != nil:
+			return nil, fmt.Errorf("it found a row that cannot be a key: %w", err)
+		default:
 			found = append(found, inv)
 		}
 	}
@@ -71,25 +78,12 @@ func invalidationsOf(rows *sql.Rows, target template.Target) (found []event.Inva
 
 var errNull = errors.New("NULL")
 
-// textOf spells a cell as a key would.
-func textOf(cell any, column *sql.ColumnType) (string, error) {
-	switch value := cell.(type) {
-	case nil:
-		return "", errNull
-	case []byte:
-		return string(value), nil
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64), nil
-	case time.Time:
-		if keyform.KindOf(column.DatabaseTypeName()) == keyform.Date {
-			return value.Format(time.DateOnly), nil
-		}
-		return value.UTC().Format(time.RFC3339Nano), nil
+func typesOf(dialect database.Dialect, columns []*sql.ColumnType) []keyform.Type {
+	types := make([]keyform.Type, len(columns))
+	for i, column := range columns {
+		types[i] = keyform.TypeOf(dialect, column.DatabaseTypeName())
 	}
-	if column.DatabaseTypeName() == "BPCHAR" {
-		return strings.TrimRight(fmt.Sprint(cell), " "), nil
-	}
-	return fmt.Sprint(cell), nil
+	return types
 }
 
 // Try runs a target's lookup with NULL for each argument, and returns the form of what it finds.
@@ -103,47 +97,55 @@ func (f *Finder) Try(ctx context.Context, target template.Target) (form keyform.
 	if err != nil {
 		return form, err
 	}
-	err = withRows(ctx, db, "select * from ("+query+") as tried limit 0", args, func(rows *sql.Rows) error {
-		columns, err := rows.ColumnTypes()
-		if err != nil {
-			return err
-		}
-		target, places, err := layoutOf(target, columns)
-		if err == nil {
-			form = keyform.NewForm(target, func(hole string) keyform.Kind { return kindOf(db.Dialect, columns[places[hole]]) })
-		}
+	var columns []*sql.ColumnType
+	err = withRows(ctx, db, "select * from ("+query+") as tried limit 0", args, func(rows *sql.Rows) (err error) {
+		columns, err = rows.ColumnTypes()
 		return err
 	})
-	return form, err
+	if err != nil {
+		return form, err
+	}
+	target, places, err := layoutOf(target, columns)
+	kinds := map[string]keyform.Kind{}
+	for hole, place := range places {
+		if kinds[hole], err = kindOf(ctx, db, columns[place].DatabaseTypeName()); err != nil {
+			return form, err
+		}
+	}
+	return keyform.NewForm(target, func(hole string) keyform.Kind { return kinds[hole] }), err
 }
 
-func kindOf(dialect database.Dialect, column *sql.ColumnType) keyform.Kind {
-	switch kind := keyform.KindOf(column.DatabaseTypeName()); {
-	case dialect == database.MySQL && kind == keyform.Exact: // its collation is not told, and most ignore case
-		return keyform.Folded
-	case dialect == database.MySQL && kind == keyform.Integer:
-		return keyform.MySQLInteger
-	case dialect == database.SQLite && kind != keyform.Integer:
-		return keyform.Unknown
-	default:
-		return kind
+func kindOf(ctx context.Context, db *database.DB, typeName string) (kind keyform.Kind, err error) {
+	// For a type that it does not know, such as an enum, pgx gives the OID.
+	if _, notOID := strconv.Atoi(typeName); db.Dialect == database.Postgres && notOID == nil {
+		err = db.QueryRowContext(ctx, "select "+database.TypeNameSQL("$1::text::oid"), typeName).Scan(&typeName)
 	}
+	kind = keyform.KindIn(db, typeName)
+	if db.Dialect == database.SQLite && kind == keyform.Exact { // it does not tell a column's collation, nor its table
+		var hasLooseText bool
+		err = db.QueryRowContext(ctx, "select count(*) > 0 from sqlite_master where sql like '%nocase%' or sql like '%rtrim%'").Scan(&hasLooseText)
+		if hasLooseText {
+			kind = keyform.Folded
+		}
+	}
+	return kind, err
 }
 
 // Keys yields the one column of a query's rows, spelled as keys. It leaves out NULL.
 func Keys(ctx context.Context, db *database.DB, query string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		err := withRows(ctx, db, query, nil, func(rows *sql.Rows) error {
+		err := withKeyRows(ctx, db, query, nil, func(rows *sql.Rows) error {
 			columns, err := rows.ColumnTypes()
 			if err != nil || len(columns) != 1 {
 				return cmp.Or(err, fmt.Errorf("the query returns %d columns; select only the key", len(columns)))
 			}
+			keyType := typesOf(db.Dialect, columns)[0]
 			for rows.Next() {
 				var cell any
 				if err := rows.Scan(&cell); err != nil {
 					return err
 				}
-				if key, err := textOf(cell, columns[0]); err == nil && !yield(key, nil) {
+				if cell != nil && !yield(keyType.Text(cell), nil) {
 					return errUnwanted
 				}
 			}

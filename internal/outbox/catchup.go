@@ -25,6 +25,10 @@ func (r *Relay) catchUp(ctx context.Context) (except map[string]string, err erro
 	if err != nil {
 		return nil, err
 	}
+	// Redis may have lost them since the last inspection, and other processes have nothing else to go by.
+	if err := r.shareSpellings(ctx, found, r.spec.aggregatesElsewhere()); err != nil {
+		return nil, err
+	}
 	except = map[string]string{}
 	for _, gap := range found.Gaps {
 		for _, aggregate := range gap.Aggregates {

@@ -115,23 +115,23 @@ func followSQL(ctx context.Context, db *database.DB, queries []follow.Query) (te
 		for _, refusal := range d.Refusals {
 			faults = append(faults, errors.New(cannotFollow(q, refusal)))
 		}
-		book[q.Aggregate], role, warnings = d.Rules, sqltext.Name(d.Role), append(warnings, warningsOf(q, d)...)
+		book[q.Aggregate], role, warnings = d.Rules, d.Role, append(warnings, warningsOf(q, d)...)
 	}
 	if len(faults) > 0 {
 		return "", nil, errors.Join(faults...)
 	}
 
 	tables, lookups := book.tables(), book.lookups()
-	blocks := []string{fmt.Sprintf("grant select, update, delete on settle_outbox, settle_lookups to %s;\ngrant select on settle_rules to %[1]s;\n", role)}
+	blocks := []string{fmt.Sprintf("grant select, update, delete on settle_outbox, settle_lookups to %s;\ngrant select on settle_rules to %[1]s;\n", sqltext.Name(role))}
 	for _, name := range slices.Sorted(maps.Keys(lookups)) {
-		blocks = append(blocks, lookupSQL(name, lookups[name], role))
+		blocks = append(blocks, lookupSQL(name, lookups[name], sqltext.Name(role)))
 	}
 	for _, t := range tables {
 		blocks = append(blocks, trigger.PostgresBlock(t))
 	}
 	rules, err := json.Marshal(book)
 	blocks = append(blocks, trigger.DropUnfollowed(tables), trigger.DropFunctions(lookupPrefix, slices.Sorted(maps.Keys(lookups))),
-		fmt.Sprintf("delete from settle_rules where true;\ninsert into settle_rules select * from jsonb_each(%s);\n", sqltext.Text(string(rules))))
+		fmt.Sprintf("delete from settle_rules where true;\ninsert into settle_rules select * from jsonb_each(%s);\n", sqltext.Text(string(rules))), grantsBlock(role))
 	return trigger.PostgresInstall(blocks...), warnings, err
 }
 
@@ -154,9 +154,9 @@ func lookupSQL(name string, route follow.Route, role string) string {
 	body := sqltext.Code("lookup", fmt.Sprintf("\n%s\nlimit %d\n", route.LookupSQL(), lookup.MostKeys+1))
 	return fmt.Sprintf(`-- It runs as its owner, since row security would hide the rows from one who does not know the key yet.
 create or replace function %[1]s(jsonb) returns setof text language sql stable security definer
-set row_security = off set search_path = pg_catalog, pg_temp set timezone = 'UTC' set datestyle = 'ISO' set jit = off
+set row_security = off set search_path = pg_catalog, pg_temp %[4]s
 as %[2]s;
 revoke all on function %[1]s(jsonb) from public;
 grant execute on function %[1]s(jsonb) to %[3]s;
-`, name, body, role)
+`, name, body, role, database.FunctionSettings())
 }

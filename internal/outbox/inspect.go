@@ -83,7 +83,7 @@ func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector 
 // Inspect changes nothing. An error means that it could not tell.
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
 	f := &Findings{forms: map[string]*keyform.Set{}, shapes: map[shapeID]string{}}
-	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed} {
+	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectGrants} {
 		if err := step(ctx, f); err != nil {
 			return nil, err
 		}
@@ -155,7 +155,12 @@ func (in *Inspector) inspectByHand(ctx context.Context, f *Findings) error {
 }
 
 func (in *Inspector) addForm(ctx context.Context, f *Findings, t *trigger.Table, target template.Target, state trigger.State) {
-	form := keyform.NewForm(target, func(column string) keyform.Kind { return state.Kinds[column] })
+	form := keyform.NewForm(target, func(column string) keyform.Kind {
+		if kind, exists := state.Kinds[column]; exists {
+			return kind
+		}
+		return keyform.Exact // a gap says that it is missing
+	})
 	if target.Lookup != nil {
 		var err error
 		if form, err = in.finder.Try(ctx, target); err != nil {
@@ -166,5 +171,9 @@ func (in *Inspector) addForm(ctx context.Context, f *Findings, t *trigger.Table,
 	// A handler spells its own tags.
 	if set := in.formsOf(f, target.Aggregate); target.Tag == nil && !target.All {
 		set.Forms = append(set.Forms, form)
+		if form.IsUnknown() {
+			f.Warnings = append(f.Warnings, fmt.Sprintf("each change of %s invalidates all keys of %s, since equal values of its key's type "+
+				"may be written differently; make the key of a column of text, integers or UUIDs, which may be a generated one", t, target.Aggregate))
+		}
 	}
 }

@@ -103,7 +103,7 @@ func (in *Inspector) addFollowedForms(f *Findings, q follow.Query, d *follow.Der
 					return kind
 				}
 			}
-			return keyform.Unknown // Compared sees to the others
+			return keyform.Exact // Compared sees to the others
 		}
 		if rule.Reach != follow.All {
 			set.Forms = append(set.Forms, keyform.NewForm(targetOf(q.Aggregate, rule.Reach, rule.Template()), kindOf))

@@ -32,6 +32,9 @@ type row struct {
 	lookup, args string // of settle_lookups, whose inv is all
 }
 
+// isNoKey reports whether the row's text is too long for a key, or is not UTF-8.
+func (r row) isNoKey() bool { return event.CheckKey(r.inv.Key+r.inv.Prefix+r.inv.Tag) != nil }
+
 // A rowSource is one of the tables.
 type rowSource interface {
 	name() string
@@ -147,7 +150,7 @@ func (f *flag) check(column string) error {
 // String shows the row to someone who reads the rejected stream.
 func (r row) String() string {
 	data, _ := json.Marshal(struct {
-		ID int64 `json:"id"`
+		ID int64 `json:"id,omitempty"`
 		event.Invalidation
 	}{r.id, r.inv})
 	return string(data)

@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"fmt"
@@ -24,7 +23,7 @@ func TableSQL(dialect database.Dialect) (string, error) {
 	if !slices.Contains([]database.Dialect{database.Postgres, database.MySQL, database.SQLite}, dialect) {
 		return "", fmt.Errorf("no outbox for the dialect %q; write postgres, mysql or sqlite", dialect)
 	}
-	return script(string(dialect)), nil
+	return script(string(dialect)) + grantsSQL(dialect, ""), nil
 }
 
 // SQL returns a script that installs all that spec needs, and that can be run twice. It connects
@@ -41,7 +40,7 @@ func SQL(ctx context.Context, db *database.DB, spec Spec) (text string, warnings
 	}
 	triggers, err := trigger.Script(ctx, db, spec.Tables)
 	if err != nil || len(spec.Followed) == 0 {
-		return text + triggers, nil, err
+		return text + triggers + grantsSQL(db.Dialect, db.User), nil, err
 	}
 	followed, warnings, err := followSQL(ctx, db, spec.Followed)
 	return text + triggers + "\n" + script("postgres_rules") + "\n" + followed, warnings, err
@@ -50,11 +49,5 @@ func SQL(ctx context.Context, db *database.DB, spec Spec) (text string, warnings
 const addTagColumn = "alter table settle_outbox add column event_tag text"
 
 func columnsOf(ctx context.Context, on database.Querier, table string) ([]string, error) {
-	rows, err := on.QueryContext(ctx, "select * from "+table+" limit 0")
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	columns, err := rows.Columns()
-	return columns, cmp.Or(err, rows.Err())
+	return database.ColumnNames(ctx, on, "select * from "+table+" limit 0")
 }

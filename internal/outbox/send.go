@@ -14,6 +14,8 @@ func (r *Relay) sendRows(ctx context.Context, rows []row) (sent []row, err error
 	for _, next := range rows {
 		if next.fault == nil {
 			invs = append(invs, next.inv)
+		} else if next.isNoKey() && r.watch.latest.Load().forms[next.inv.Aggregate].HasOtherSpellings() {
+			invs = append(invs, event.Invalidation{Aggregate: next.inv.Aggregate, All: true, Reason: next.inv.Reason})
 		}
 	}
 	return r.deliver(ctx, rows, invs)
@@ -21,9 +23,11 @@ func (r *Relay) sendRows(ctx context.Context, rows []row) (sent []row, err error
 
 // deliver sends the invalidations of some rows, and returns the rows that are done with.
 func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidation) (sent []row, err error) {
+	invs, misspelt := r.widen(invs)
 	refused, err := r.emit(ctx, invs)
-	if bad := slices.DeleteFunc(slices.Clone(rows), func(next row) bool { return next.fault == nil }); err == nil && len(bad) > 0 {
-		err = r.reject(ctx, bad)
+	bad := slices.DeleteFunc(slices.Clone(rows), func(next row) bool { return next.fault == nil })
+	if err == nil && len(bad)+len(misspelt) > 0 {
+		err = r.reject(ctx, append(bad, misspelt...))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sending to Redis: %w", err)
@@ -34,15 +38,26 @@ func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidati
 	return slices.DeleteFunc(slices.Clone(rows), func(kept row) bool { return kept.fault == nil && refused[kept.inv.Aggregate] != nil }), nil
 }
 
-// emit sends invalidations in all their spellings. The empty name is refused if any aggregate with tags is.
-func (r *Relay) emit(ctx context.Context, invs []event.Invalidation) (refused map[string]error, err error) {
-	if forms := r.watch.latest.Load().forms; len(forms) > 0 {
-		widened := make([]event.Invalidation, 0, len(invs))
-		for _, inv := range invs {
-			widened = forms[inv.Aggregate].Widen(widened, inv)
-		}
-		invs = widened
+// widen returns the invalidations in all their spellings. It also returns, as a row with
+// a fault, the first of each aggregate's that cannot be a key, and so has become all.
+func (r *Relay) widen(invs []event.Invalidation) (widened []event.Invalidation, misspelt []row) {
+	forms := r.watch.latest.Load().forms
+	if len(forms) == 0 {
+		return invs, nil
 	}
+	widened = make([]event.Invalidation, 0, len(invs))
+	for _, inv := range invs {
+		var err error
+		widened, err = forms[inv.Aggregate].Widen(widened, inv)
+		if err != nil && !slices.ContainsFunc(misspelt, func(other row) bool { return other.inv.Aggregate == inv.Aggregate }) {
+			misspelt = append(misspelt, row{inv: inv, fault: fmt.Errorf("%.80q is not a spelling that a key may have, so all keys were invalidated", inv.Key)})
+		}
+	}
+	return widened, misspelt
+}
+
+// emit sends invalidations. The empty name is refused if any aggregate with tags is.
+func (r *Relay) emit(ctx context.Context, invs []event.Invalidation) (refused map[string]error, err error) {
 	isSpread := slices.ContainsFunc(invs, store.IsForAllTagged)
 	if invs, err = r.store.Spread(ctx, invs); err != nil {
 		return nil, err

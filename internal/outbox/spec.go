@@ -26,11 +26,25 @@ func (s Spec) rules() (rules []trigger.Rule) {
 	return rules
 }
 
-// aggregates returns those that its triggers name.
-func (s Spec) aggregates() (names []string) {
+// listedAggregates returns those that the listed triggers name, each once.
+func (s Spec) listedAggregates() (names []string) {
 	for _, t := range s.Tables {
 		names = append(names, t.Aggregates()...)
 	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// aggregatesElsewhere returns those of them that another process builds.
+func (s Spec) aggregatesElsewhere() []string {
+	return slices.DeleteFunc(s.listedAggregates(), func(name string) bool {
+		_, isInFile := s.Patterns[name]
+		return isInFile
+	})
+}
+
+// aggregates returns those that its triggers name.
+func (s Spec) aggregates() []string {
+	names := s.listedAggregates()
 	for _, q := range s.Followed {
 		names = append(names, q.Aggregate)
 	}

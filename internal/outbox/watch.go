@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +29,7 @@ func (r *Relay) keepWatch(ctx context.Context) {
 	found, err := r.findings(ctx)
 	for {
 		if err == nil {
-			err = r.healShapes(ctx, found)
+			err = cmp.Or(r.healShapes(ctx, found), r.shareSpellings(ctx, found, r.spec.listedAggregates()))
 		}
 		pause := inspectEvery
 		if err != nil || len(found.Gaps) > 0 {
@@ -139,12 +138,3 @@ func (r *Relay) healShapes(ctx context.Context, found *Findings) error {
 }
 
 func (id shapeID) String() string { return id.aggregate + " " + id.of }
-
-// Vet refuses a key that the triggers would never write, and adds to tags those that find it in any spelling.
-func (r *Relay) Vet(ctx context.Context, aggregate, key string, tags []string) ([]string, error) {
-	found, err := r.findings(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading how the triggers of %s spell keys: %w", r.name, err)
-	}
-	return found.forms[aggregate].Vet(key, tags)
-}

@@ -9,6 +9,7 @@ package pgtree
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -20,21 +21,25 @@ type Node struct {
 	word   string
 	items  []*Node // of a list; of a node, the first values of its fields
 	fields map[string][]*Node
+	fail   func(error)
 }
 
-// Parse reads a tree.
-func Parse(text string) (*Node, error) {
-	p := &parser{rest: text}
+// Parse reads a tree. It calls fail if it cannot, and later whenever a node is asked for a field
+// that it lacks, or that is not of the type asked for: a zero would pass for an answer.
+func Parse(text string, fail func(error)) *Node {
+	p := &parser{rest: text, fail: fail}
 	tree := p.value(p.next())
 	if p.isBroken || p.next() != "" {
-		return nil, errors.New("PostgreSQL's stored form of a query cannot be read")
+		fail(errors.New("PostgreSQL's stored form of a query cannot be read"))
+		return nil
 	}
-	return tree, nil
+	return tree
 }
 
 type parser struct {
 	rest     string
 	isBroken bool
+	fail     func(error)
 }
 
 // next returns a bracket, or a word with its backslashes, or "" at the end.
@@ -58,7 +63,7 @@ func (p *parser) value(token string) *Node {
 	case "{":
 		return p.node()
 	case "(":
-		list := new(Node)
+		list := &Node{fail: p.fail}
 		for token := p.next(); token != ")" && !p.isBroken; token = p.next() {
 			list.items = append(list.items, p.value(token))
 		}
@@ -72,11 +77,11 @@ func (p *parser) value(token string) *Node {
 	if strings.Contains(token, `\`) {
 		token = escaped.ReplaceAllString(token, "$1")
 	}
-	return &Node{word: token}
+	return &Node{word: token, fail: p.fail}
 }
 
 func (p *parser) node() *Node {
-	n := &Node{kind: p.next(), fields: map[string][]*Node{}}
+	n := &Node{kind: p.next(), fields: map[string][]*Node{}, fail: p.fail}
 	var name string
 	for token := p.next(); token != "}" && !p.isBroken; token = p.next() {
 		if !strings.HasPrefix(token, ":") {
@@ -107,12 +112,22 @@ func (n *Node) Parts() []*Node {
 	return n.items
 }
 
+// Has reports whether a node has a field, even an empty one.
+func (n *Node) Has(name string) bool { return n != nil && n.fields[name] != nil }
+
 // Field returns a node's field.
 func (n *Node) Field(name string) *Node {
-	if n == nil || n.fields[name] == nil {
+	if !n.Has(name) {
+		n.misread(name)
 		return nil
 	}
 	return n.fields[name][0]
+}
+
+func (n *Node) misread(field string) {
+	if n != nil {
+		n.fail(fmt.Errorf("PostgreSQL's stored form of a query is not as Settle knows it, in %s of %s", field, n.kind))
+	}
 }
 
 // List returns the items of a field.
@@ -126,14 +141,23 @@ func (n *Node) Word(name string) string {
 	return ""
 }
 
-// Int returns a field that is a number, or 0.
+// Int returns a field that is a number.
 func (n *Node) Int(name string) int64 {
-	number, _ := strconv.ParseInt(n.Word(name), 10, 64)
+	number, err := strconv.ParseInt(n.Word(name), 10, 64)
+	if err != nil {
+		n.misread(name)
+	}
 	return number
 }
 
-// Is reports whether a field is true.
-func (n *Node) Is(name string) bool { return n.Word(name) == "true" }
+// Is returns a field that is true or false.
+func (n *Node) Is(name string) bool {
+	word := n.Word(name)
+	if word != "true" && word != "false" {
+		n.misread(name)
+	}
+	return word == "true"
+}
 
 // Text returns the value of a constant of type text.
 func (n *Node) Text() string {

@@ -3,7 +3,6 @@ package sqltext
 import (
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -89,10 +88,7 @@ func Renumber(tokens []Token, write func(number int) string) (query string, high
 			text.WriteString(token.Text)
 			continue
 		}
-		number, err := strconv.Atoi(token.Text[1:])
-		if err != nil { // a bare ?
-			number = highest + 1
-		}
+		number := numberOf(token, highest)
 		highest = max(highest, number)
 		text.WriteString(write(number))
 	}

@@ -17,6 +17,7 @@ type Claim struct {
 	Slots     int
 	BatchSize int  // how many keys a slot takes; 0 is as 1
 	Idle      bool // the worker runs no rebuild, of any aggregate
+	Vets      bool // a relay in its own process tells it how keys are spelled
 }
 
 func (c Claim) token() string { return c.Worker + ":" + strconv.FormatInt(c.Number, 10) }
@@ -29,6 +30,7 @@ type Rebuild struct {
 	Events       int
 	Reason       string
 	TraceParents []string
+	Spellings    []string // see ShareSpellings
 	token        string
 }
 
@@ -50,6 +52,7 @@ type (
 		Slots  int    `lua:"slots"`
 		Idle   bool   `lua:"idle"`
 		Batch  int    `lua:"batch,optional"`
+		Vets   bool   `lua:"vets,optional"`
 	}
 	claimResults struct {
 		Rebuilds []struct {
@@ -59,14 +62,15 @@ type (
 			Reason   string `lua:"reason"`
 			Traces   string `lua:"traces"`
 		} `lua:"rebuilds"`
-		Fence    int64  `lua:"fence,text"`
-		Next     *delay `lua:"next"`
-		Outgoing string `lua:"outgoing"`
+		Fence     int64  `lua:"fence,text"`
+		Next      *delay `lua:"next"`
+		Outgoing  string `lua:"outgoing"`
+		Spellings string `lua:"spellings"`
 	}
 )
 
 func (c Claim) args() claimArgs {
-	args := claimArgs{Worker: c.Worker, Number: c.Number, Token: c.token(), Lease: ToMillis(c.Lease), Slots: min(c.Slots, MaxBatch), Idle: c.Idle}
+	args := claimArgs{Worker: c.Worker, Number: c.Number, Token: c.token(), Lease: ToMillis(c.Lease), Slots: min(c.Slots, MaxBatch), Idle: c.Idle, Vets: c.Vets}
 	if c.BatchSize > 1 { // whole batches, of about 500 keys in all
 		args.Batch, args.Slots = c.BatchSize, c.BatchSize*min(c.Slots, max(MaxBatch/2/c.BatchSize, 1))
 	}
@@ -75,9 +79,14 @@ func (c Claim) args() claimArgs {
 
 func (c Claim) rebuildsOf(results claimResults) []Rebuild {
 	rebuilds, token := make([]Rebuild, len(results.Rebuilds)), c.token()
+	var spellings []string
+	if results.Spellings != "" {
+		spellings = strings.Split(results.Spellings, separator)
+	}
 	for i, r := range results.Rebuilds {
 		rebuilds[i] = Rebuild{
-			Key: r.Key, Fence: results.Fence, Attempt: r.Failures + 1, Events: r.Events, Reason: r.Reason, TraceParents: strings.Fields(r.Traces), token: token,
+			Key: r.Key, Fence: results.Fence, Attempt: r.Failures + 1, Events: r.Events, Reason: r.Reason, TraceParents: strings.Fields(r.Traces),
+			Spellings: spellings, token: token,
 		}
 	}
 	return rebuilds

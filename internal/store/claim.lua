@@ -1,8 +1,8 @@
 -- Takes the leases of keys whose time has come. Safe to run twice.
 -- Arguments: worker; number, which rises with each of its claims; token; lease; slots, counted in
---            keys; idle; batch, how many keys share a call to the source.
+--            keys; idle; batch, how many keys share a call to the source; vets.
 -- Results:   rebuilds and their fence; next, the delay until there may be more to claim;
---            outgoing, an entry to forward.
+--            outgoing, an entry to forward; spellings.
 
 local claim = require 'args'
 local clock = require 'clock'

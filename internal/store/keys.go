@@ -39,6 +39,7 @@ func (k keys) auditTurn() string               { return string(k) + "audits:turn
 func (k keys) batches() string                 { return string(k) + "batches" }
 func (k keys) unretried() string               { return string(k) + "unretried" }
 func (k keys) warmed() string                  { return string(k) + "warmed" }
+func (k keys) spellings() string               { return string(k) + "spellings" }
 func (k keys) wirings() string                 { return string(k) + "wirings" }
 func (k keys) held() string                    { return string(k) + "held" }
 func (k keys) heldFor(aggregate string) string { return k.held() + ":" + aggregate }

@@ -75,7 +75,7 @@ func (s *Store) PurgeAll(ctx context.Context, aggregate string, progress func(pu
 // more: its streams, its counts and its place in the catalogue.
 func (s *Store) Retire(ctx context.Context, aggregate string) error {
 	k := s.keys(aggregate)
-	all := append(k.walks(), k.script()[0], k.events(), k.rebuilt(), k.rejected(), k.outgoing(), k.wirings(), k.held(), k.audits(), k.batches(), k.warmed())
+	all := append(k.walks(), k.script()[0], k.events(), k.rebuilt(), k.rejected(), k.outgoing(), k.wirings(), k.held(), k.audits(), k.batches(), k.warmed(), k.spellings())
 	// The first release leaves keys in lanes, and no worker is left to sweep them.
 	tenantsLanes := s.rdb.ZRange(ctx, k.tenants(), 0, -1).Val()
 	all = slices.Concat(all, k.heardTags(), k.lanes(), tenantsLanes, []string{k.tenants()})

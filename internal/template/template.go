@@ -4,6 +4,7 @@ package template
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -57,6 +58,16 @@ func (t Template) Names() []string {
 		}
 	}
 	return names
+}
+
+// Holding returns the places, from 1, of the templates that have a hole of that name.
+func Holding(templates []Template, name string) (places []int) {
+	for i, t := range templates {
+		if slices.Contains(t.Names(), name) {
+			places = append(places, i+1)
+		}
+	}
+	return places
 }
 
 // A Filler gives the text for a hole.

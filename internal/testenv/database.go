@@ -36,7 +36,7 @@ func MySQL(tb testing.TB) *Database {
 // SQLite returns a database in a temporary file.
 func SQLite(tb testing.TB) *Database {
 	tb.Helper()
-	return openDatabase(tb, "sqlite:"+filepath.Join(tb.TempDir(), "test.db")+"?mode=rwc&_journal_mode=WAL&_synchronous=OFF")
+	return OpenDatabase(tb, "sqlite:"+filepath.Join(tb.TempDir(), "test.db")+"?mode=rwc&_journal_mode=WAL&_synchronous=OFF")
 }
 
 // OnEachDatabase runs test on [Postgres], [MySQL] and [SQLite].
@@ -56,10 +56,11 @@ func (s *DatabaseServer) NewDatabase(tb testing.TB) *Database {
 	name := "test_" + strings.ToLower(rand.Text()[:10])
 	_, err = admin.ExecContext(tb.Context(), "create database "+name)
 	require.NoError(tb, err)
-	return openDatabase(tb, s.url(name))
+	return OpenDatabase(tb, s.url(name))
 }
 
-func openDatabase(tb testing.TB, url string) *Database {
+// OpenDatabase opens one that exists, until the test ends.
+func OpenDatabase(tb testing.TB, url string) *Database {
 	tb.Helper()
 	db, err := database.Open(url, 16)
 	require.NoError(tb, err)

@@ -80,15 +80,33 @@ func StartMySQLPair(tb testing.TB) (primary, replica *DatabaseServer) {
 			s.args = append(s.args, "--gtid-mode=on", "--enforce-gtid-consistency")
 			follow = "change replication source to source_host = '" + host + "', source_port = " + port + ", source_user = 'root', source_auto_position = 1"
 		} else { // MariaDB keeps a replica's position in its system tables
-			output, err := s.command(Program(tb, "mariadb-install-db"), "--no-defaults", "--datadir="+s.dir, "--innodb-log-file-size=8M", "--skip-test-db").CombinedOutput()
-			require.NoError(tb, err, "%s", output)
+			s.installMariaDB()
 		}
 		s.startOwned()
 	}
-	admin := openDatabase(tb, replica.url(replica.adminDatabase))
+	admin := OpenDatabase(tb, replica.url(replica.adminDatabase))
 	admin.MustExec(follow)
 	admin.MustExec("start replica")
 	return primary, replica
+}
+
+// StartLoggingMySQL starts a server that has a binary log, and checks its users' privileges.
+func StartLoggingMySQL(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	s := newMySQL(tb)
+	if i := slices.Index(s.args, "--skip-grant-tables"); i >= 0 {
+		s.args = slices.Delete(s.args, i, i+1)
+		s.installMariaDB()
+	}
+	s.args = append(s.args, "--log-bin=binlog")
+	return s.startOwned()
+}
+
+func (s *DatabaseServer) installMariaDB() {
+	s.tb.Helper()
+	output, err := s.command(Program(s.tb, "mariadb-install-db"), "--no-defaults", "--datadir="+s.dir, "--innodb-log-file-size=8M",
+		"--skip-test-db", "--auth-root-authentication-method=normal").CombinedOutput()
+	require.NoError(s.tb, err, "%s", output)
 }
 
 // Same returns this server's copy of another's database, once it has one.
@@ -96,15 +114,18 @@ func (s *DatabaseServer) Same(tb testing.TB, db *Database) *Database {
 	tb.Helper()
 	u, err := url.Parse(db.URL)
 	require.NoError(tb, err)
-	same := openDatabase(tb, s.url(strings.TrimPrefix(u.Path, "/")))
+	same := OpenDatabase(tb, s.url(strings.TrimPrefix(u.Path, "/")))
 	Until(tb, "the replica has the database", func() bool { return same.PingContext(tb.Context()) == nil })
 	return same
 }
 
 // PostgresProgram returns the path of one of PostgreSQL's programs, which Debian
-// and Homebrew keep off the PATH.
+// and Homebrew keep off the PATH. SETTLE_TEST_POSTGRES_SERVER chooses those beside a server.
 func PostgresProgram(tb testing.TB, name string) string {
 	tb.Helper()
+	if server := os.Getenv("SETTLE_TEST_POSTGRES_SERVER"); server != "" {
+		return Program(tb, filepath.Join(filepath.Dir(server), name))
+	}
 	var places []string
 	for _, pattern := range []string{"/usr/lib/postgresql/*", "/opt/homebrew/opt/postgresql*", "/usr/local/opt/postgresql*"} {
 		found, _ := filepath.Glob(filepath.Join(pattern, "bin", name))

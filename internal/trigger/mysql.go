@@ -15,45 +15,16 @@ var mysql = speech{
 	concat: func(terms []string) string { return "concat(" + strings.Join(terms, ", ") + ")" },
 }
 
-type mysqlColumn struct{ name, dataType, fullType, collation string }
-
-// text returns the SQL for the column of a row as a user would write it in a key.
-func (c mysqlColumn) text(row string) string {
-	value := row + "." + sqltext.MySQLName(c.name)
-	switch {
-	case c.fullType == "binary(16)":
-		value = fmt.Sprintf("lower(insert(insert(insert(insert(hex(%s), 21, 0, '-'), 17, 0, '-'), 13, 0, '-'), 9, 0, '-'))", value)
-	case strings.HasSuffix(c.dataType, "binary") || strings.HasSuffix(c.dataType, "blob"):
-		// As text if it is any, since that is how binary strings are mostly used.
-		value = fmt.Sprintf("if(hex(%s) regexp '^([2-7][0-9A-F])*$', %[1]s, lower(hex(%[1]s)))", value)
-	case c.dataType == "bit" || strings.Contains(c.fullType, "zerofill"):
-		value += " + 0"
-	case c.dataType == "timestamp":
-		value = fmt.Sprintf("convert_tz(%s, @@session.time_zone, '+00:00')", value)
-	}
-	return "cast(" + value + " as char character set utf8mb4)"
-}
-
-func (c mysqlColumn) kind() keyform.Kind {
-	switch kind := keyform.KindOf(c.dataType); {
-	case c.fullType == "binary(16)":
-		return keyform.UUID
-	case c.collation != "": // even a binary one may ignore spaces at the end
-		return keyform.Folded
-	case kind == keyform.Integer:
-		return keyform.MySQLInteger
-	default:
-		return kind
-	}
-}
-
 type mysqlTable struct {
 	*plan
-	columns map[string]mysqlColumn
+	columns map[string]keyform.Type
+	names   map[string]string // of the columns, in the catalogue's letter case
 }
 
 func (m mysqlTable) columnOf(row string) textOf {
-	return func(column string) string { return m.columns[column].text(row) }
+	return func(column string) string {
+		return m.columns[column].SQL(row + "." + sqltext.MySQLName(m.names[column]))
+	}
 }
 
 func (p *plan) fillForMySQL(ctx context.Context, db *database.DB) error {
@@ -65,18 +36,20 @@ func (p *plan) fillForMySQL(ctx context.Context, db *database.DB) error {
 		p.addGap("the table %s is not in the URL's database, which has the outbox", p.table)
 		return nil
 	}
-	columns, err := database.Collect(ctx, db, func(c *mysqlColumn) []any { return []any{&c.name, &c.dataType, &c.fullType, &c.collation} },
-		`select column_name, lower(data_type), lower(column_type), coalesce(collation_name, '') from information_schema.columns
-		where table_schema = database() and table_name = ?`, p.table.Name)
+	type column struct{ name, typeName string }
+	columns, err := database.Collect(ctx, db, func(c *column) []any { return []any{&c.name, &c.typeName} },
+		"select column_name, column_type from information_schema.columns where table_schema = database() and table_name = ?", p.table.Name)
 	if err != nil {
 		return err
 	}
-	m := mysqlTable{p, map[string]mysqlColumn{}}
+	m := mysqlTable{p, map[string]keyform.Type{}, map[string]string{}}
 	p.Kinds, p.script = map[string]keyform.Kind{}, mysqlScript
 	for _, c := range columns {
-		m.columns[c.name], p.Kinds[c.name] = c, c.kind()
+		m.columns[c.name], p.Kinds[c.name] = keyform.TypeOf(db.Dialect, c.typeName), keyform.KindIn(db, c.typeName)
+		m.names[c.name] = c.name
 	}
 	foldCase(p.table, m.columns)
+	foldCase(p.table, m.names)
 	foldCase(p.table, p.Kinds)
 	if p.checkColumns(p.table); len(p.Gaps) > 0 {
 		return nil
@@ -132,11 +105,15 @@ func (m mysqlTable) wantGuarded(when, on, change string, statements []string) {
 
 // readMySQLShape notes InnoDB's IDs of the table, which TRUNCATE and a dropped partition change.
 func (p *plan) readMySQLShape(ctx context.Context, db *database.DB, schema string) {
+	// MariaDB has the names of its files, in which my-app is my@002dapp.
+	const asFile = "cast(convert(? using filename) as binary)"
 	var ids []string
-	for _, tables := range []string{"innodb_tables", "innodb_sys_tables"} { // MySQL's name, and MariaDB's
+	for _, query := range []string{
+		"select table_id from information_schema.innodb_tables where substring_index(name, '#', 1) = concat(?, '/', ?) order by 1",
+		"select table_id from information_schema.innodb_sys_tables where substring_index(name, '#', 1) = concat(" + asFile + ", '/', " + asFile + ") order by 1",
+	} {
 		if ids == nil {
-			ids, _ = database.Column[string](ctx, db, "select table_id from information_schema."+tables+
-				" where substring_index(name, '#', 1) = ? order by 1", schema+"/"+p.table.Name)
+			ids, _ = database.Column[string](ctx, db, query, schema, p.table.Name)
 		}
 	}
 	if p.Shape = strings.Join(ids, " "); ids == nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settle/settle/internal/keyform"
 	"github.com/settle/settle/internal/sqltext"
 )
 
@@ -26,9 +27,8 @@ func (t *Table) function() string {
 	return fmt.Sprintf("settle_%s_%.36s_%s", family, readable, t.hash())
 }
 
-// columnOf compares by bytes, since a collation may take two keys for one.
 func columnOf(row string) textOf {
-	return func(column string) string { return fmt.Sprintf(`(%s.%s::text collate "C")`, row, sqltext.Name(column)) }
+	return func(column string) string { return "(" + keyform.PostgresSQL(row+"."+sqltext.Name(column)) + ")" }
 }
 
 // image returns the rule's columns as one text, because some types (json) have no equality.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/keyform"
+	"github.com/settle/settle/internal/sqltext"
 )
 
 // A slot is a trigger that a table or a descendant needs, and what is there.
@@ -20,24 +21,25 @@ type slot struct {
 	shape              string
 	installed, enabled string // its name and tgenabled; empty if there is none
 	source             string // of its function
+	hasStyles          bool   // its function sets them all
 }
 
 // inspectPostgres reads only the catalogue, which needs no right to the table itself.
 func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state State, err error) {
-	if state.Kinds, err = postgresKinds(ctx, db, t); err != nil {
+	if err := state.readPostgresColumns(ctx, db, t); err != nil {
 		return state, err
 	}
 	if state.checkColumns(t); len(state.Gaps) > 0 {
 		return state, nil
 	}
 	fields := func(s *slot) []any {
-		return []any{&s.table, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed, &s.shape, &s.installed, &s.enabled, &s.source}
+		return []any{&s.table, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed, &s.shape, &s.installed, &s.enabled, &s.source, &s.hasStyles}
 	}
 	// A trigger's row is written anew when it is disabled, so its xmin shows that even once it is enabled again.
 	slots, err := database.Collect(ctx, db, fields, `
 		select id::regclass::text, name, depth, relkind = 'f', relispartition, exists (select from pg_subscription_rel where srrelid = id),
 			concat(id, ':', relfilenode, ':', tg.xmin, ':', to_regclass('settle_outbox')::oid),
-			coalesce(tgname, ''), coalesce(tgenabled::text, ''), case when depth = 0 then coalesce(prosrc, '') else '' end
+			coalesce(tgname, ''), coalesce(tgenabled::text, ''), case when depth = 0 then coalesce(prosrc, '') else '' end, `+hasStyles+`
 		from (`+family("$1")+`) as wanted
 		left join (pg_trigger tg join pg_proc on pg_proc.oid = tgfoid and proname = $2) on tgrelid = id and tgtype = kind
 		order by depth, id, kind`, t.String(), t.function())
@@ -58,6 +60,9 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 		if gap := s.gap(t, isReleased); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
 			state.Gaps = append(state.Gaps, gap)
 		}
+	}
+	if column := t.styledColumn(state.Kinds); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
+		state.addGap("the triggers' function on %s writes %s in the style of each session; %s", t, sqltext.Name(column), Remedy)
 	}
 	if isReleased {
 		state.Warnings = append(state.Warnings, fmt.Sprintf("the triggers on %s are an earlier release's, which write a row for each row, and fail the app's writes if a column goes; %s", t, Remedy))
@@ -90,23 +95,38 @@ func (s slot) gap(t *Table, isReleased bool) string {
 // sameWords allows for an editor or a migration tool that has changed the line ends and the indentation.
 func sameWords(a, b string) bool { return slices.Equal(strings.Fields(a), strings.Fields(b)) }
 
-func postgresKinds(ctx context.Context, db *database.DB, t *Table) (map[string]keyform.Kind, error) {
-	type column struct {
-		name, typeName string
-		isLoose        bool
-	}
-	columns, err := database.Collect(ctx, db, func(c *column) []any { return []any{&c.name, &c.typeName, &c.isLoose} }, `
-		with recursive typed (name, type, collation_id) as (
-			select attname, atttypid, attcollation from pg_attribute where attrelid = to_regclass($1) and not attisdropped
-			union all select name, typbasetype, collation_id from typed join pg_type on oid = type and typtype = 'd'
-		)
-		select name, typname, not coalesce(collisdeterministic, true)
-		from typed join pg_type t on t.oid = type and typtype <> 'd' left join pg_collation c on c.oid = collation_id`, t.String())
-	kinds := map[string]keyform.Kind{}
-	for _, c := range columns {
-		if kinds[c.name] = keyform.KindOf(c.typeName); c.isLoose {
-			kinds[c.name] = keyform.Folded
+// styledColumn returns a column that a lookup starts from, and whose text may depend on a style.
+// As a part of a key, such a column reaches all keys anyway.
+func (t *Table) styledColumn(kinds map[string]keyform.Kind) string {
+	for _, rule := range t.Rules {
+		for _, column := range rule.Target.Names() {
+			if rule.Target.Lookup != nil && kinds[column] == keyform.Unknown {
+				return column
+			}
 		}
 	}
-	return kinds, err
+	return ""
+}
+
+const virtualColumn = "is a virtual generated column, which reads as NULL in a trigger; make it STORED, or name the columns that it is computed from"
+
+func (s *State) readPostgresColumns(ctx context.Context, db *database.DB, t *Table) error {
+	type column struct {
+		name, typeName     string
+		isLoose, isVirtual bool
+	}
+	columns, err := database.Collect(ctx, db, func(c *column) []any { return []any{&c.name, &c.typeName, &c.isLoose, &c.isVirtual} }, `
+		select attname, `+database.TypeNameSQL("atttypid")+`, not coalesce(collisdeterministic, true), attgenerated = 'v'
+		from pg_attribute left join pg_collation c on c.oid = attcollation where attrelid = to_regclass($1) and not attisdropped`, t.String())
+	s.Kinds = map[string]keyform.Kind{}
+	for _, c := range columns {
+		s.Kinds[c.name] = keyform.KindIn(db, c.typeName)
+		if c.isLoose && s.Kinds[c.name] == keyform.Exact {
+			s.Kinds[c.name] = keyform.Folded
+		}
+		if c.isVirtual && slices.Contains(t.columns(), c.name) {
+			s.addGap("%s of %s %s", sqltext.Name(c.name), t, virtualColumn)
+		}
+	}
+	return err
 }

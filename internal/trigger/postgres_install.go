@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/sqltext"
 )
 
@@ -79,6 +80,9 @@ end
 `) + ";\n"
 }
 
+// hasStyles is SQL that says whether a row of pg_proc has all of database.KeyStyles.
+var hasStyles = "coalesce(lower(proconfig::text)::text[] @> '{" + strings.ToLower(database.Assignments(database.KeyStyles, "%s=%s", ",")) + "}', false)"
+
 // PostgresBlock returns the PL/pgSQL that installs a table's triggers.
 func PostgresBlock(t *Table) string {
 	body, columns := t.body(), each(t.columns(), func(column string) string { return sqltext.Name(column) })
@@ -91,10 +95,13 @@ func PostgresBlock(t *Table) string {
 	return strings.NewReplacer(
 		"{columns}", strings.Join(append([]string{"1"}, columns...), ", "), "{table}", t.String(), "{family}", family(sqltext.Text(t.String())),
 		"{function}", t.function(), "{body}", sqltext.Code("body", body), "{sum}", fmt.Sprintf("%x", sha256.Sum256([]byte(body))),
+		"{settings}", strings.ReplaceAll(database.FunctionSettings(), "\n", "\n    "), "{has styles}", hasStyles,
+		"{names}", strings.Join(each(t.columns(), sqltext.Text), ", "), "{table name}", sqltext.Text(t.String()), "{is virtual}", virtualColumn,
 		"{prefix}", prefix, "{suffix}", suffix, "{all}", lines(8, postgres.insertAll(t.Aggregates(), reasonInstalled, "")...),
 	).Replace(`declare
     is_changed boolean := not exists (select from pg_proc where oid = to_regproc('{function}')
-        and sha256(convert_to(prosrc, 'UTF8')) = decode('{sum}', 'hex'));
+        and sha256(convert_to(prosrc, 'UTF8')) = decode('{sum}', 'hex')
+        and {has styles});
     kept oid[] := '{}';
     wanted record;
     installed record;
@@ -102,6 +109,11 @@ func PostgresBlock(t *Table) string {
 begin
     -- A misspelt column fails here.
     perform {columns} from {table} limit 0;
+    for wanted in select attname from pg_attribute
+        where attrelid = to_regclass({table name}) and attgenerated = 'v' and attname = any (array[{names}]::name[])
+    loop
+        raise '"%" of % {is virtual}', wanted.attname, {table name};
+    end loop;
 
     -- A transaction that has fired the old function must end first, or nothing would cover its changes.
     if is_changed and to_regproc('{function}') is not null then
@@ -111,7 +123,7 @@ begin
     -- It runs as its owner, so the app's roles need no right to the outbox,
     -- and with fixed settings, so a row has the same key in every connection.
     create or replace function {function}() returns trigger language plpgsql security definer
-    set timezone = 'UTC' set datestyle = 'ISO' set extra_float_digits = 1 set jit = off
+    {settings}
     as {body};
     execute format('alter function {function}() set search_path = %s, pg_temp',
         (select relnamespace::regnamespace from pg_class where oid = 'settle_outbox'::regclass));

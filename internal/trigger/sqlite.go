@@ -15,7 +15,8 @@ import (
 var sqlite = speech{literal: sqltext.SQLiteText, concat: joinedByBars, array: "json_array(%s)"}
 
 func sqliteColumnOf(row string) textOf {
-	return func(column string) string { return fmt.Sprintf("cast(%s.%s as text)", row, sqltext.Name(column)) }
+	anyType := keyform.TypeOf(database.SQLite, "") // all have the same SQL
+	return func(column string) string { return anyType.SQL(row + "." + sqltext.Name(column)) }
 }
 
 func (p *plan) fillForSQLite(ctx context.Context, db *database.DB) error {
@@ -61,16 +62,11 @@ func (p *plan) readSQLiteKinds(ctx context.Context, db *database.DB) error {
 		where t.type = 'table' and t.name = ? collate nocase`, p.table.Name)
 	p.Kinds = map[string]keyform.Kind{}
 	for _, c := range columns {
-		// SQLite does not tell a column's collation. Dates are mere text to it.
-		switch hasLooseText := strings.Contains(c.table, "nocase") || strings.Contains(c.table, "rtrim"); {
-		case strings.Contains(c.declared, "int"):
-			p.Kinds[c.name] = keyform.Integer
-		case c.declared == "real" || keyform.KindOf(c.declared) == keyform.Decimal:
-			p.Kinds[c.name] = keyform.Decimal
-		case hasLooseText:
+		p.Kinds[c.name] = keyform.KindIn(db, c.declared)
+		// SQLite does not tell a column's collation.
+		hasLooseText := strings.Contains(c.table, "nocase") || strings.Contains(c.table, "rtrim")
+		if hasLooseText && p.Kinds[c.name] == keyform.Exact {
 			p.Kinds[c.name] = keyform.Folded
-		default:
-			p.Kinds[c.name] = keyform.Exact
 		}
 	}
 	foldCase(p.table, p.Kinds)

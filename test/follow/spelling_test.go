@@ -50,6 +50,14 @@ func byHand(placeholder string) func(string) (string, string) {
 	}
 }
 
+// byLookup has the key's text made in Go, and not by the trigger.
+func byLookup(placeholder string) func(string) (string, string) {
+	return func(name string) (string, string) {
+		query, _ := byHand(placeholder)(name)
+		return query, fmt.Sprintf("{table: %s, invalidate: [{aggregate: %[1]s, lookup: {database: main, query: 'select k from %[1]s where n + 0 = %s', args: ['{n}']}}]},", name, placeholder)
+	}
+}
+
 func TestEachSpellingOfAKeyIsKeptFreshOrRefused(t *testing.T) {
 	onPostgres := []spelling{
 		{"bigint", "7", []string{"7"}, []string{"007", "+7", " 7"}},
@@ -60,36 +68,57 @@ func TestEachSpellingOfAKeyIsKeptFreshOrRefused(t *testing.T) {
 		{"numeric", "1.50", []string{"1.50", "1.5", "01.500"}, nil},
 		{"date", "'2026-03-01'", []string{"2026-03-01"}, []string{"2026-3-1", "20260301"}},
 		{"bool", "true", []string{"true"}, []string{"t", "TRUE", "1"}},
-		{"timestamptz", "'2026-03-01 12:00Z'", []string{"2026-03-01T12:00:00Z", "2026-03-01 12:00:00+00", "2026-03-01T13:00:00+01:00"}, []string{"2026-03-01 17:30:00"}},
+		{"timestamptz", "'2026-03-01 12:00Z'", []string{"2026-03-01T12:00:00Z", "2026-03-01 12:00:00+00", "2026-03-01T13:00:00+01:00"}, []string{"2026-03-01 17:30:00", "2026-02-28T24:00:00-12"}},
 		{"timestamp", "'2026-03-01 00:00'", []string{"2026-03-01T00:00:00Z", "2026-03-01 00:00:00", "2026-03-01"}, nil},
+		{"date", "'infinity'", []string{"infinity"}, []string{"Infinity"}},
+		{"numeric", "'NaN'", []string{"NaN"}, []string{"nan"}},
+		{"inet", "'192.0.2.1'", []string{"192.0.2.1", "192.0.2.1/32"}, []string{"192.0.2.001"}},
+		{"inet", "'2001:db8::1'", []string{"2001:db8::1", "2001:DB8:0::1/128"}, nil},
+		{"mood", "'ok'", []string{"ok"}, nil},
+		// Of these types nothing is known.
+		{"interval", "'1 day'", []string{"1 day", "24:00", "P1D"}, nil},
+		{"float8", "0.5", []string{"0.5", "5e-1"}, nil},
+		{"macaddr", "'08:00:2b:01:02:03'", []string{"08-00-2B-01-02-03"}, nil},
 	}
-	t.Run("followed", func(t *testing.T) {
-		t.Parallel()
-		requireKeptOrRefused(t, testenv.Postgres(t), "create extension citext;", onPostgres, func(name string) (string, string) {
-			return fmt.Sprintf("follow: true, query: 'select n from %s where k = $1'", name), ""
+	const types = "create extension citext; create type mood as enum ('ok');"
+	onMySQL := []spelling{
+		{"int(5) zerofill", "7", []string{"7"}, []string{"00007", "7abc"}},
+		{"varchar(9)", "'René'", []string{"René", "rene", "RENÉ"}, nil},
+		{"decimal(5, 2)", "1.5", []string{"1.50", "1.5"}, nil},
+		{"date", "'2026-03-01'", []string{"2026-03-01"}, []string{"2026-3-1"}},
+		{"timestamp null", "'2026-03-01 12:00'", []string{"2026-03-01 12:00:00", "2026-03-01T12:00:00"}, nil},
+		{"varbinary(9)", "'René'", []string{"René"}, nil},
+		{"time", "'01:02'", []string{"01:02:00", "1:2:0"}, nil},
+	}
+	onSQLite := []spelling{
+		{"integer", "7", []string{"7"}, []string{"007", "7.0"}},
+		{"text collate nocase", "'Bob'", []string{"Bob", "bob"}, nil},
+		{"double", "7", []string{"7", "7.0"}, nil},
+		{"", "7", []string{"7", "07"}, nil},
+		{"datetime", "'2026-03-01 12:00:00'", []string{"2026-03-01 12:00:00"}, nil},
+	}
+	follows := func(name string) (string, string) {
+		return fmt.Sprintf("follow: true, query: 'select n from %s where k = $1'", name), ""
+	}
+	for name, c := range map[string]struct {
+		open      func(testing.TB) *testenv.Database
+		prelude   string
+		spellings []spelling
+		aggregate func(string) (string, string)
+	}{
+		"followed":           {testenv.Postgres, types, onPostgres, follows},
+		"postgres":           {testenv.Postgres, types, onPostgres, byHand("$1")},
+		"postgres by lookup": {testenv.Postgres, types, onPostgres, byLookup("$1")},
+		"mysql":              {testenv.MySQL, "", onMySQL, byHand("?")},
+		"mysql by lookup":    {testenv.MySQL, "", onMySQL, byLookup("?")},
+		"sqlite":             {testenv.SQLite, "", onSQLite, byHand("$1")},
+		"sqlite by lookup":   {testenv.SQLite, "", onSQLite, byLookup("$1")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			requireKeptOrRefused(t, c.open(t), c.prelude, c.spellings, c.aggregate)
 		})
-	})
-	t.Run("postgres", func(t *testing.T) {
-		t.Parallel()
-		requireKeptOrRefused(t, testenv.Postgres(t), "create extension citext;", onPostgres, byHand("$1"))
-	})
-	t.Run("mysql", func(t *testing.T) {
-		t.Parallel()
-		requireKeptOrRefused(t, testenv.MySQL(t), "", []spelling{
-			{"int(5) zerofill", "7", []string{"7"}, []string{"00007", "7abc"}},
-			{"varchar(9)", "'René'", []string{"René", "rene", "RENÉ"}, nil},
-			{"decimal(5, 2)", "1.5", []string{"1.50", "1.5"}, nil},
-			{"date", "'2026-03-01'", []string{"2026-03-01"}, []string{"2026-3-1"}},
-			{"timestamp null", "'2026-03-01 12:00'", []string{"2026-03-01 12:00:00", "2026-03-01T12:00:00"}, nil},
-		}, byHand("?"))
-	})
-	t.Run("sqlite", func(t *testing.T) {
-		t.Parallel()
-		requireKeptOrRefused(t, testenv.SQLite(t), "", []spelling{
-			{"integer", "7", []string{"7"}, []string{"007", "7.0"}},
-			{"text collate nocase", "'Bob'", []string{"Bob", "bob"}, nil},
-		}, byHand("$1"))
-	})
+	}
 }
 
 func TestARowThatGivesOnlyTheEndOfAKeyReachesItByTag(t *testing.T) {

@@ -14,23 +14,19 @@ import (
 )
 
 // mysqlDriver is go-sql-driver/mysql with three changes: see [limitedConn], [typedConn] and [primaryConn].
-type mysqlDriver struct{}
+type mysqlDriver struct{ needsPrimary bool }
 
-func (d mysqlDriver) Open(dsn string) (driver.Conn, error) {
-	c, err := d.OpenConnector(dsn)
-	if err != nil {
-		return nil, err
-	}
-	return c.Connect(context.Background())
-}
+func (d mysqlDriver) Open(dsn string) (driver.Conn, error) { return connectOnce(d, dsn) }
 
-func (mysqlDriver) OpenConnector(dsn string) (driver.Connector, error) {
+func (d mysqlDriver) OpenConnector(dsn string) (driver.Connector, error) {
 	config, err := mysql.ParseDSN(dsn)
 	if err != nil {
 		return nil, err
 	}
 	config.Logger = &mysql.NopLogger{} // it would write to stderr; the caller gets an error too
 	c := connector{types: types{namesBooleans: strings.Contains(config.FormatDSN(), "tinyInt1IsBool=true")}}
+	c.needsPrimary, c.takesWrites = d.needsPrimary, strings.EqualFold(config.Params[database.TakesWritesParameter], "true")
+	delete(config.Params, database.TakesWritesParameter)
 	if zone, isGiven := config.Params[database.ZoneParameter]; isGiven {
 		delete(config.Params, database.ZoneParameter)
 		if c.types.zone, err = database.Zone(zone); err != nil {
@@ -46,7 +42,8 @@ func (mysqlDriver) OpenConnector(dsn string) (driver.Connector, error) {
 
 type connector struct {
 	driver.Connector
-	types types
+	types                     types
+	needsPrimary, takesWrites bool
 }
 
 // fullConn is all that database/sql looks for in the driver's connection.
@@ -68,6 +65,9 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 		return nil, err
 	}
 	conn, err := adapt(ctx, inner.(fullConn), c.types)
+	if err == nil && c.needsPrimary {
+		err = requirePrimary(ctx, conn, c.takesWrites)
+	}
 	if err != nil {
 		return nil, errors.Join(err, inner.Close())
 	}
@@ -89,11 +89,15 @@ func adapt(ctx context.Context, conn fullConn, t types) (_ fullConn, err error) 
 
 // holds asks the server whether a condition is true.
 func holds(ctx context.Context, conn driver.QueryerContext, condition string) (bool, error) {
-	result, err := conn.QueryContext(ctx, "select 1 from dual where "+condition, nil)
+	return hasRow(ctx, conn, "select 1 from dual where "+condition)
+}
+
+func hasRow(ctx context.Context, conn driver.QueryerContext, query string) (bool, error) {
+	result, err := conn.QueryContext(ctx, query, nil)
 	if err != nil {
 		return false, err
 	}
-	if err = result.Next(make([]driver.Value, 1)); errors.Is(err, io.EOF) {
+	if err = result.Next(make([]driver.Value, len(result.Columns()))); errors.Is(err, io.EOF) {
 		return false, result.Close()
 	}
 	return true, errors.Join(err, result.Close())

@@ -9,10 +9,12 @@ local keys = require 'include/keys'
 local call = redis.call
 
 local stored = call('HMGET', keys.meta,
-  'policy', 'epoch', 'highest', 'fence', 'paused', 'revision', 'breaker', 'no_room', 'sorted', 'tagged', 'audited')
+  'policy', 'epoch', 'highest', 'fence', 'paused', 'revision', 'breaker', 'no_room', 'sorted', 'tagged', 'audited',
+  'spelled', 'unvetted')
 local meta = {
   policy = stored[1], epoch = stored[2], highest = stored[3], fence = stored[4], paused = stored[5], revision = stored[6],
   breaker = stored[7], no_room = stored[8], sorted = stored[9], tagged = stored[10], audited = stored[11],
+  spelled = stored[12], unvetted = stored[13],
 }
 
 local function set_meta(name, value)

@@ -140,6 +140,13 @@ local function keys_under_the_cap()
   return max(policy.concurrency - call('ZCARD', keys.running), 0)
 end
 
+-- Returns what relays have shared of how keys are spelled; see spellings.lua.
+local function spellings()
+  if #granted == 0 then return nil end
+  if not claim.vets then aggregate.set_meta('unvetted', '1') end
+  return meta.spelled and table.concat(call('ZRANGE', keys.spellings, '0', '-1'), commands.SEPARATOR) or nil
+end
+
 -- Starts rebuilds for the claim's slots. Returns claim.lua's results.
 local function take(a_lease_has_ended)
   if meta.paused then return {rebuilds = {}} end
@@ -162,7 +169,7 @@ local function take(a_lease_has_ended)
   if next_probe then next_due = max(next_due, (breaker.next_probe())) end
   if waits_for_room then next_due = max(next_due, now + ROOM_POLL) end
   local next_look = min(next_due, commands.lowest_score(keys.running))
-  return {rebuilds = granted, fence = fence, next = clock.delay_until(next_look), outgoing = outgoing}
+  return {rebuilds = granted, fence = fence, next = clock.delay_until(next_look), outgoing = outgoing, spellings = spellings()}
 end
 
 -- Returns those of the keys that the claim's token still holds, as take did.
@@ -172,7 +179,7 @@ local function take_again(names)
     if is_running and lease.renew(keys.lock .. entry.key, claim.token, claim.lease) then grant(entry.key, entry.record) end
   end
   records.flush()
-  return {rebuilds = granted, fence = fence, next = 0}
+  return {rebuilds = granted, fence = fence, next = 0, spellings = spellings()}
 end
 
 return {take = take, take_again = take_again}

@@ -21,6 +21,7 @@ return {
   expiry = prefix .. 'expiry',
   walks = prefix .. 'walks',
   outgoing = prefix .. 'outgoing',
+  spellings = prefix .. 'spellings',
   memory = prefix .. 'memory',
   wake = prefix .. 'wake',
   done = prefix .. 'done',
