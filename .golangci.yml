@@ -149,7 +149,7 @@ linters:
           <<: *order
           allow: [
             &telemetry github.com/settle/settle/internal/telemetry$,
-            *follow, *trigger, *lookup,
+            *follow, *trigger, *lookup, *sqltext,
             *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache, *outbox,
             *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
             *flight, *embedded, *database, *dashboard]

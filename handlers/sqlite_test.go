@@ -35,6 +35,7 @@ func TestAKeyThatIsANumberEqualsWhatSQLiteHasComputed(t *testing.T) {
 		{sum + "(select day / 10000 day, cents from sales) where day = $1", "2026", "11"},
 		{"with s (day, cents) as (select day / 10000, cents from sales) " + sum + "s where s.day = $1", "2026", "11"},
 		{sum + "sales group by day / 10000 having count(*) > $1", "1", "11"},
+		{sum + "sales group by day / 10000 having sum(day / 10000 = $1) + 2024 = $1", "2026", "11"},
 
 		{sum + "sales where code = $1", "007", "1"},
 		{sum + "sales where code = $1", "7", "10"},
@@ -59,6 +60,22 @@ func TestAKeyThatIsANumberEqualsWhatSQLiteHasComputed(t *testing.T) {
 		got, err := runBatch(t, h, 0, "2026", "999")
 		require.NoError(t, err)
 		require.Equal(t, map[string]string{"2026": "11", "999": "100"}, got, from)
+	}
+}
+
+func TestWhatOnlyLooksLikeAComparisonWithAnArgumentIsLeftAlone(t *testing.T) {
+	db := testenv.SQLite(t)
+	db.MustExec(`create table m (id integer, value integer, last); insert into m values (1, 20, 0);
+		create virtual table docs using fts5 (body); insert into docs values ('in 2026')`)
+	for _, c := range []struct{ query, key, want string }{
+		{"select id from m where id in (select value from json_each($1)) and value >= '10'", "[1]", `[{"id":1}]`},
+		{"select body from docs where docs = $1", "2026", `[{"body":"in 2026"}]`},
+		{"update m set value = 20, last = $1 where id + 0 = $1 returning last", "1", `[{"last":"1"}]`},
+		{"select sum(id) over (order by id rows between $1 preceding and current row) n from m", "2", `[{"n":1}]`},
+		{"select count(*) = $1, count(*) < $1 few from m", "1", `[{"count(*) = $1":1,"few":0}]`},
+		{"select count(*) > ? from m limit 1", "0", `[{"count(*) > ?":1}]`},
+	} {
+		require.Equal(t, c.want, string(mustQuery(t, db, handlers.Query{Text: c.query, Args: []string{c.key}}).Data), c.query)
 	}
 }
 

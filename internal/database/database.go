@@ -43,7 +43,7 @@ type DB struct {
 	*sql.DB
 	Dialect Dialect
 	File    string // of SQLite, unless it is in memory
-	User    string // that a PostgreSQL URL names, if it does
+	User    string // of PostgreSQL, if the URL or PGUSER names one
 	// HasOwnZone says that a MySQL URL has chosen the sessions' time zone.
 	HasOwnZone bool
 }

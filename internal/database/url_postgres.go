@@ -40,7 +40,7 @@ func postgres(rest string) (source, error) {
 	setDefaults(query, map[string]string{"connect_timeout": "10", "default_query_exec_mode": "exec"})
 	u.Path, u.RawQuery = cmp.Or(u.Path, "/"), strings.ReplaceAll(query.Encode(), "+", "%20")
 	// String escapes an @ in the password, where the driver would see the host begin.
-	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String(), user: cmp.Or(query.Get("user"), u.User.Username())}, nil
+	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String(), user: cmp.Or(query.Get("user"), u.User.Username(), os.Getenv("PGUSER"))}, nil
 }
 
 // translatePostgres turns other clients' parameters into the driver's.

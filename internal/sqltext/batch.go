@@ -49,7 +49,7 @@ var (
 	errDistinctOn = errors.New("a DISTINCT ON lacks the key")
 	errOtherKey   = errors.New("batch.key is not the column that {keys} is compared with")
 	errUntied     = errors.New("{keys} is used twice, with no inner or left join on the key between the two")
-	errOtherUse   = errors.New("{keys} is used for more than choosing rows, as `where id = any($1)` does")
+	errOtherUse   = errors.New("{keys} is used for more than choosing rows; use it only as in `where id = any($1)`")
 	errStatement  = errors.New("{keys} reaches something that is no plain SELECT, such as a recursion or a FULL JOIN")
 )
 
@@ -70,12 +70,20 @@ func (s batchScope) isKeys(ph phrase) bool {
 	return len(ph) == 1 && slices.Contains(s.KeysArgs, ph[0].number)
 }
 
+func (s batchScope) isKeyed(name string) bool { return s.ctes[strings.ToLower(name)] != nil }
+
+// usesKeys reports whether the keys reach an expression.
 func (s batchScope) usesKeys(ph phrase) bool {
-	isKeyed := func(name string) bool { return s.ctes[strings.ToLower(name)] != nil }
 	return ph.anywhere(func(ph phrase, i int) bool {
-		return s.isKeys(ph[i:i+1]) || ph.at(i-1).is("table", "in") && isKeyed(ph[i].text) ||
-			ph[i].is("(") && slices.ContainsFunc(s.syntax().Sources(ph[i:i+1].in(s.Query)), isKeyed)
+		return s.isKeys(ph[i:i+1]) || ph.at(i-1).is("table", "in") && s.isKeyed(ph[i].text) || ph[i].is("(") && s.reads(ph[i:i+1], s.isKeyed)
 	})
+}
+
+// reaches is usesKeys for a SELECT.
+func (s batchScope) reaches(query phrase) bool { return s.usesKeys(query) || s.reads(query, s.isKeyed) }
+
+func (s batchScope) reads(ph phrase, isWanted func(table string) bool) bool {
+	return slices.ContainsFunc(s.syntax().Sources(ph.in(s.Query)), isWanted)
 }
 
 // query reads one that the keys reach.
@@ -93,6 +101,9 @@ func (s batchScope) query(ph phrase) (outputs []keyOutput, err error) {
 	for i, branch := range ph.split("union", "intersect", "except") {
 		if branch.at(0).is("all", "distinct") {
 			branch = branch[1:]
+		}
+		if onlyRemovesRows := i > 0 && !ph.has("union") && !s.reaches(branch); onlyRemovesRows {
+			continue
 		}
 		its, err := s.branch(branch)
 		if err != nil {
@@ -127,7 +138,7 @@ func (s batchScope) readCTEs(ph phrase) (rest phrase, err error) {
 	if isRecursive {
 		ph = ph[1:]
 	}
-	for {
+	for first := ph; ; {
 		head, tail := ph.cut("as")
 		at := tail.index("(")
 		if at < 0 {
@@ -136,8 +147,9 @@ func (s batchScope) readCTEs(ph phrase) (rest phrase, err error) {
 		name, columns := aliasOf(head)
 		body := tail[at : at+1]
 		if s.usesKeys(body) {
-			readsItself := slices.ContainsFunc(s.syntax().Sources(body.in(s.Query)), func(read string) bool { return strings.EqualFold(read, name) })
-			if readsItself && (isRecursive || s.IsJSON) { // SQLite needs no RECURSIVE
+			soFar := first[:len(first)-len(tail)+at+1]
+			seesAhead := isRecursive || s.IsJSON // SQLite needs no RECURSIVE for that
+			if seesAhead && s.reads(soFar, func(table string) bool { return strings.EqualFold(table, name) }) {
 				return nil, errStatement
 			}
 			outputs, err := s.query(body)
@@ -168,6 +180,11 @@ func renamed(outputs []keyOutput, columns []string) (named []keyOutput) {
 }
 
 func (s batchScope) block(b block) ([]keyOutput, error) {
+	if len(b.sources) == 0 && len(b.outputs) == 1 && len(b.clauses) == 1 {
+		if only := withoutCasts(b.outputs[0].expression); len(only) == 2 && only[0].is("unnest") && s.isKeys(only[1].inner) {
+			return []keyOutput{{cmp.Or(b.outputs[0].name, "unnest"), 0}}, nil
+		}
+	}
 	key, err := s.keyOf(b)
 	if err != nil {
 		return nil, err
@@ -177,5 +194,5 @@ func (s batchScope) block(b block) ([]keyOutput, error) {
 			return nil, errOtherUse
 		}
 	}
-	return b.keyOutputs(key), b.checkKeptApart(key)
+	return b.keyOutputs(key), b.checkKeptApart(key, !s.IsJSON)
 }

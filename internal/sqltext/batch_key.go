@@ -152,14 +152,16 @@ func (s batchScope) keyOutputsOf(b block, source source) ([]keyOutput, error) {
 
 // readsPlaceIn reports whether a SELECT reads where in the batch json_each has found a key.
 func (b block) readsPlaceIn(list source) bool {
+	isPlace := func(ph phrase, i int) bool {
+		isOfAnother := ph.at(i-1).is("as") || ph.at(i-1).is(".") && ph.at(i-2).text != list.alias
+		return ph[i].isName() && !isOfAnother && slices.Contains([]string{"key", "id", "rowid", "fullkey", "json"}, ph[i].text)
+	}
 	for _, clause := range b.clauses {
-		if clause.anywhere(func(ph phrase, i int) bool {
-			return ph[i].text == list.alias && ph.at(i+1).is(".") && ph.at(i+2).is("key", "id", "rowid", "fullkey", "json", "*")
-		}) {
+		if clause.withoutSubqueries().anywhere(isPlace) {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(b.outputs, func(o output) bool { return o.expression.String() == "*" || o.expression.String() == list.alias+" . *" })
 }
 
 func (s batchScope) addCondition(t *ties, condition phrase) error {
@@ -201,7 +203,7 @@ func (s batchScope) chosenBy(term phrase) (chosen phrase, err error) {
 	switch {
 	case len(chosen) == 0 || s.usesKeys(chosen):
 		return nil, errOtherUse
-	case s.isKeys(list), len(list) == 3 && list[1].is("unnest") && s.isKeys(list[2].inner): // or: select unnest($1)
+	case s.isKeys(list):
 		return chosen, nil
 	case !term[n-1].isSubquery():
 		return nil, errOtherUse

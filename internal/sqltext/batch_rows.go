@@ -34,23 +34,20 @@ var lenientAggregates = strings.Fields(`count sum total avg min max median group
 	std stddev stddev_pop stddev_samp var_pop var_samp variance percentile percentile_cont percentile_disc`)
 
 // checkKeptApart finds what looks at several rows, and may take those of two keys together.
-func (b block) checkKeptApart(key columns) error {
-	outputs := b.keyOutputs(key)
-	hasKey := func(list []phrase) bool {
-		return slices.ContainsFunc(list, func(item phrase) bool {
-			return key.has(columnOf(item)) || slices.ContainsFunc(outputs, func(o keyOutput) bool { return o.isNamedBy(item) })
-		})
+// In GROUP BY a table's column goes before an output's name, and only PostgreSQL refuses a query that is then wrong.
+func (b block) checkKeptApart(key columns, isPostgres bool) error {
+	namesKey := func(list []phrase, trustsNames bool) bool {
+		isKeyOutput := func(item phrase) bool {
+			return (trustsNames || item.at(0).isNumber()) && slices.ContainsFunc(b.keyOutputs(key), func(o keyOutput) bool { return o.isNamedBy(item) })
+		}
+		return b.determinesKey(list, key) || slices.ContainsFunc(list, isKeyOutput)
 	}
 	own := slices.Concat(b.clauses["select"], b.clauses["having"], b.clauses["window"], b.clauses["order"]).withoutSubqueries()
-	isAggregate := func(ph phrase, i int) bool {
-		isWindow := ph.at(i+2).is("over") || ph.at(i+2).is("filter") && ph.at(i+4).is("over")
-		return ph[i].is(lenientAggregates...) && ph.at(i+1).is("(") && !isWindow
-	}
 	isWindowOverKeys := func(ph phrase, i int) bool {
 		window := ph[i].inner
 		if window.at(0).is("partition") {
 			list, _ := window.from(2).cut("order", "rows", "range", "groups")
-			return !slices.ContainsFunc(list.split(","), func(item phrase) bool { return key.has(columnOf(item)) })
+			return !b.determinesKey(list.split(","), key)
 		}
 		isWindow := ph[i].is("(") && ph.at(i-1).is("over", "as")
 		extendsAnother := window.at(0).isName() && !window.at(0).is("order", "rows", "range", "groups")
@@ -58,16 +55,53 @@ func (b block) checkKeptApart(key columns) error {
 	}
 
 	switch group := b.clauses["group"]; {
-	case len(group) > 0 && (!hasKey(group.split(",")) || group.has("with")), len(group) == 0 && own.anywhere(isAggregate):
+	case len(group) > 0 && (!namesKey(group.split(","), isPostgres) || group.has("with")), len(group) == 0 && own.anywhere(isAggregate):
 		return errGroup
-	case b.distinctOn != nil && !hasKey(b.distinctOn):
+	case b.distinctOn != nil && !namesKey(b.distinctOn, true):
 		return errDistinctOn
-	case own.anywhere(isWindowOverKeys):
-		return errWindow
-	case own.anywhere(func(ph phrase, i int) bool { return ph[i].is(":=", "rownum") }): // MySQL's ways to count rows
+	case own.anywhere(isWindowOverKeys), own.anywhere(countsRows):
 		return errWindow
 	}
 	return nil
+}
+
+func isAggregate(ph phrase, i int) bool {
+	isWindow := ph.at(i+2).is("over") || ph.at(i+2).is("filter") && ph.at(i+4).is("over")
+	isScalar := ph[i].is("min", "max") && ph.at(i+1).inner.has(",")
+	return ph[i].is(lenientAggregates...) && ph.at(i+1).is("(") && !isWindow && !isScalar
+}
+
+// countsRows finds what MySQL has in place of a window: @n := @n + 1, and rownum().
+func countsRows(ph phrase, i int) bool {
+	return ph[i].is(":=") && ph.at(i-2).is("@") || ph[i].is("rownum") && ph.at(i+1).is("(")
+}
+
+// determinesKey reports whether rows that are equal in these expressions have one key.
+func (b block) determinesKey(list []phrase, key columns) bool {
+	var listed columns
+	for _, item := range list {
+		// A cast, as of a time to its date, may make one of two keys.
+		isCast := len(withoutCasts(item)) != len(item.unwrap()) || item.at(0).is("cast")
+		if !isCast {
+			listed = append(listed, columnOf(item))
+		}
+	}
+	return listed.meets(key) || slices.ContainsFunc(b.outputs, func(o output) bool {
+		isListed := slices.ContainsFunc(list, func(item phrase) bool { return item.String() == o.expression.String() })
+		return key.has(columnOf(o.expression)) && (isListed || listed.coverColumnsOf(o.expression))
+	})
+}
+
+// coverColumnsOf reports whether these are all that an expression reads, as org and id are of org || '/' || id.
+func (cs columns) coverColumnsOf(expression phrase) bool {
+	return len(cs) > 0 && !expression.anywhere(func(ph phrase, i int) bool {
+		isColumn := ph[i].isName() && !ph.at(i+1).is("(", ".") && !ph.at(i-1).is("::")
+		c := column{name: ph[i].text}
+		if ph.at(i - 1).is(".") {
+			c.table = ph.at(i - 2).text
+		}
+		return isColumn && !cs.has(c)
+	})
 }
 
 // isNamedBy reports whether an item of GROUP BY or DISTINCT ON is this output's name or number.

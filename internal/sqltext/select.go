@@ -78,7 +78,7 @@ func readOutput(ph phrase) output {
 	switch {
 	case before.is("as"):
 		return output{ph[:len(ph)-2], last.text}
-	case last.isName() && (before.isName() && !before.is("collate") || before.isPair()):
+	case last.isName() && before.isValue() && !before.is("collate", "over"):
 		return output{ph[:len(ph)-1], last.text}
 	}
 	_, name, _ := withoutCasts(ph).asName()

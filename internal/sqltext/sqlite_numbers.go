@@ -3,6 +3,7 @@ package sqltext
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,10 +18,13 @@ import (
 type SQLiteQuery struct {
 	Tables []string // that it may read
 
-	text        string
-	aliases     []string // names that it may give to expressions
-	lists       []string // names for a json_each of an argument
-	comparisons []comparison
+	text         string
+	aliases      []string // names that it may give to expressions
+	comparisons  []comparison
+	namings      []edit // keep the names that SQLite takes from outputs' texts
+	isRenumbered bool
+
+	lists []string // while it is read: the names, here, of each json_each of an argument; "" if it needs none
 }
 
 // A comparison is one of an argument, with the edits that make it hold for a number.
@@ -38,18 +42,11 @@ type edit struct {
 func ParseSQLite(query string) *SQLiteQuery {
 	q := &SQLiteQuery{text: query, Tables: SQLite.Sources(query)}
 	tokens := SQLite.Tokens(query)
-	if slices.Contains(tokens, Token{Placeholder, "?"}) { // each copy of it would be one more argument
+	q.isRenumbered = slices.Contains(tokens, Token{Placeholder, "?"}) // each copy of it would be one more argument
+	if q.isRenumbered {
 		q.text, _ = Renumber(tokens, func(number int) string { return "?" + strconv.Itoa(number) })
 	}
-	whole := SQLite.parse(q.text)
-	whole.anywhere(func(ph phrase, i int) bool {
-		if ph[i].is("json_each") && ph.at(i+1).inner.at(0).kind == Placeholder {
-			alias, _ := aliasOf(ph.from(i + 2))
-			q.lists = append(q.lists, "", "json_each", alias)
-		}
-		return false
-	})
-	q.read(whole)
+	q.readQuery(SQLite.parse(q.text))
 	return q
 }
 
@@ -65,6 +62,7 @@ func (q *SQLiteQuery) WithNumbers(typedColumns []string) string {
 			edits = append(edits, c.edits...)
 		}
 	}
+	edits = append(edits, q.namings...)
 	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end)) })
 	var (
 		mended strings.Builder
@@ -79,13 +77,64 @@ func (q *SQLiteQuery) WithNumbers(typedColumns []string) string {
 	return mended.String() + q.text[done:]
 }
 
+// readQuery reads a statement or a subquery.
+func (q *SQLiteQuery) readQuery(whole phrase) {
+	outer := q.lists
+	for _, branch := range whole.split("union", "intersect", "except") {
+		q.lists = slices.DeleteFunc(slices.Clone(outer), func(name string) bool { return name == "" })
+		for i := range branch {
+			if isListOfArgument(branch[i:]) {
+				alias, _ := aliasOf(branch.from(i + 2))
+				q.lists = append(q.lists, "", "json_each", alias)
+			}
+		}
+		q.read(branch)
+		q.keepNames(branch)
+	}
+	q.lists = outer
+}
+
+func isListOfArgument(ph phrase) bool {
+	return ph.at(0).is("json_each") && ph.at(1).inner.at(0).kind == Placeholder
+}
+
+var numbered = regexp.MustCompile(`\?\d+`)
+
+func (q *SQLiteQuery) keepNames(branch phrase) {
+	at := branch.index("select")
+	if at < 0 {
+		return
+	}
+	branch, _ = branch[at:].cut("limit", "returning")
+	for _, o := range readBlock(branch).outputs {
+		if o.name != "" || !hasPlaceholder(o.expression) {
+			continue
+		}
+		name, end := o.expression.in(q.text), o.expression[len(o.expression)-1].end
+		if q.isRenumbered {
+			name = numbered.ReplaceAllString(name, "?")
+		}
+		q.namings = append(q.namings, edit{end, end, " as " + Name(name)})
+	}
+}
+
+func hasPlaceholder(ph phrase) bool {
+	return ph.anywhere(func(ph phrase, i int) bool { return ph[i].kind == Placeholder })
+}
+
 func (q *SQLiteQuery) read(ph phrase) {
-	var previous phrase
+	var (
+		previous phrase // the operand just before, if there is one
+		isInSet  bool
+	)
 	for rest := ph; len(rest) > 0; {
 		left, after := cutOperand(rest)
 		if len(left) == 0 {
-			if rest[0].is("as") {
+			switch {
+			case rest[0].is("as"):
 				q.aliases = append(q.aliases, rest.at(1).text)
+			case rest[0].is("set", "from", "where", "returning"):
+				isInSet = rest[0].is("set")
 			}
 			previous, rest = nil, rest[1:]
 			continue
@@ -93,7 +142,11 @@ func (q *SQLiteQuery) read(ph phrase) {
 		if previous != nil && len(left) == 1 {
 			q.aliases = append(q.aliases, left[0].text)
 		}
-		q.readComparison(left, after)
+		isAssigned := isInSet && ph.at(len(ph)-len(rest)-1).is("set", ",")
+		isFrame := len(left) == 1 && left[0].is("rows", "range", "groups") && after.has("preceding", "following")
+		if !isAssigned && !isFrame {
+			q.readComparison(left, after)
+		}
 		previous, rest = left, after
 	}
 	for i, p := range ph {
@@ -105,7 +158,11 @@ func (q *SQLiteQuery) read(ph phrase) {
 		if p.is("case") {
 			q.readCase(p.inner)
 		}
-		q.read(p.inner)
+		if p.isSubquery() {
+			q.readQuery(p.inner)
+		} else {
+			q.read(p.inner)
+		}
 	}
 }
 
@@ -138,7 +195,7 @@ func (q *SQLiteQuery) readComparison(left, rest phrase) {
 		}
 		right, _ := cutOperand(rest)
 		q.compare(left, right)
-		if operator.is("=", "==") && q.isArgument(right) && !q.isArgument(left) {
+		if operator.is("=", "==") && q.isArgument(right) && !q.isArgument(left) && !hasPlaceholder(left) {
 			// This says no more, but an index on the expression can serve it.
 			hint := fmt.Sprintf(" and %s in (%s, %[2]s + 0))", left.in(q.text), right.in(q.text))
 			end := right[len(right)-1].end
@@ -151,11 +208,12 @@ func (q *SQLiteQuery) readIn(left phrase, list part) {
 	// A list has no one type to take, so only a number in its plain spelling counts as one.
 	const isPlainNumber = "%[1]s = cast(%[1]s + 0 as text)"
 	columns, source := list.inner.from(1).cut("from")
-	isListOfArgument := list.isSubquery() && q.isArgument(columns) && source.at(0).is("json_each")
+	_, column, _ := columns.asName()
+	isWholeList := list.isSubquery() && column == "value" && isListOfArgument(source)
 	switch {
 	case q.isArgument(left):
 		q.replace(left, nil, fmt.Sprintf(isPlainNumber+" and %[1]s + 0 in %[2]s", left.in(q.text), phrase{list}.in(q.text)))
-	case isListOfArgument && !source.has("where", "join", ",", "order", "limit", "union"):
+	case isWholeList && !source.has("where", "join", ",", "order", "limit", "union"):
 		numbers := fmt.Sprintf("\nunion all select value + 0 from %[2]s where "+isPlainNumber, "value", source.in(q.text))
 		q.add(left, edit{list.end - 1, list.end - 1, numbers})
 	case !list.isSubquery():
@@ -198,36 +256,4 @@ func (q *SQLiteQuery) replace(argument, other phrase, condition string) {
 func (q *SQLiteQuery) add(other phrase, edits ...edit) {
 	_, column, _ := other.unwrap().asName()
 	q.comparisons = append(q.comparisons, comparison{column, edits})
-}
-
-// cutOperand returns the expression at the start, as far as it binds more tightly than a comparison.
-func cutOperand(ph phrase) (operand, rest phrase) {
-	end := 0
-	for next := 0; ; next = end + 1 {
-		for ph.at(next).is("+", "-", "~", ".") {
-			next++
-		}
-		if !ph.at(next).isValue() {
-			break
-		}
-		end = next + 1
-		if ph[next].isName() && ph.at(end).is("(") {
-			end++
-		}
-		for ph.at(end).is("collate", "filter", "over") && end+1 < len(ph) {
-			end += 2
-		}
-		if !ph.at(end).is(".", "||", "->", "->>", "*", "/", "%", "+", "-", "&", "|", "<<", ">>") {
-			break
-		}
-	}
-	return ph[:end], ph[end:]
-}
-
-// beforeOperands are the keywords that an operand may follow.
-var beforeOperands = strings.Fields(`select distinct all from where on and or not when then else having by in between is
-	like glob regexp match escape values using as set limit offset returning`)
-
-func (p part) isValue() bool {
-	return p.isPair() || p.isNumber() || p.kind != Other && !p.is(beforeOperands...)
 }

@@ -22,6 +22,8 @@ func newTenancy(t *testing.T, yaml string) tenancy {
 	db := testenv.Postgres(t)
 	named := strings.NewReplacer("$1", "$1", "$DB", "$DB", "$", "_"+strings.ToLower(rand.Text())).Replace
 	schema := `create role anon$; create role app$ login; create role daemon$ login; create role writer$;
+		create role backup$ login bypassrls; create table private (); alter table private enable row level security;
+		alter default privileges grant select on tables to backup$; alter default privileges grant select on sequences to backup$;
 		alter default privileges in schema public grant all on tables to anon$;
 		alter default privileges in schema public grant select, insert, update, delete on tables to app$, daemon$;
 		alter default privileges grant all on functions to anon$, app$;
@@ -60,6 +62,7 @@ func TestSettlesObjectsAreLeftToTheRolesThatNeedThem(t *testing.T) {
 
 			s.install()
 			require.Empty(t, s.rights("anon$"))
+			require.Subset(t, s.rights("backup$"), []string{"select settle_outbox", "select settle_lookups", "select settle_outbox_id_seq"})
 			require.Equal(t, []string{"insert settle_outbox"}, s.rights("writer$"), "a grant by hand stays")
 			_, stderr, err = s.settle("check")
 			require.NoError(t, err, stderr)
@@ -67,7 +70,7 @@ func TestSettlesObjectsAreLeftToTheRolesThatNeedThem(t *testing.T) {
 
 			daemon := s.start()
 			require.Equal(t, "0", s.settled("a", "1"))
-			s.db.MustExec(s.named("begin; set local role app$; insert into comments values (5); insert into settle_outbox (aggregate, event_key) values ('a', '3'); commit"))
+			s.db.MustExec(s.named("begin; set local role app$; insert into comments values (5); insert into settle_outbox (aggregate, event_key) values ('a', '3') returning id; commit"))
 			require.Equal(t, "1", s.settled("a", "1"))
 			require.NotContains(t, daemon.Log(), "failed")
 		})
@@ -82,4 +85,25 @@ func TestTheTableAloneIsKeptFromRolesThatCannotBeTheRelay(t *testing.T) {
 	s.db.MustRun(script)
 	require.Empty(t, s.rights("anon$"))
 	require.Contains(t, s.rights("daemon$"), "delete settle_outbox")
+}
+
+func TestARelayKeepsWhatItHadThroughAnotherRole(t *testing.T) {
+	for name, c := range map[string]struct{ grants, user string }{
+		"public":           {"alter default privileges grant all on tables to public", "daemon$@"},
+		"a group":          {"grant anon$ to daemon$", "daemon$@"},
+		"a role it sets":   {"grant anon$ to daemon$; alter role daemon$ set role anon$", "daemon$@"},
+		"with no name yet": {"alter default privileges grant all on tables to public", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newTenancy(t, "outbox: [{database: main}]")
+			s.db.MustExec(s.named("alter default privileges in schema public revoke all on tables from daemon$;" + c.grants))
+			own := s.yaml
+			s.yaml = strings.Replace(own, s.named("daemon$@"), s.named(c.user), 1)
+			s.install().install().yaml = own
+			_, stderr, err := s.settle("check")
+			require.NoError(t, err, stderr)
+			require.Empty(t, s.rights("writer$"))
+		})
+	}
 }
