@@ -105,11 +105,13 @@ func (m mysqlTable) wantGuarded(when, on, change string, statements []string) {
 
 // readMySQLShape notes InnoDB's IDs of the table, which TRUNCATE and a dropped partition change.
 func (p *plan) readMySQLShape(ctx context.Context, db *database.DB, schema string) {
-	// MariaDB has the names of its files, in which my-app is my@002dapp.
+	// InnoDB has the names of its files, in which my-app is my@002dapp. MariaDB can write
+	// a name so. MySQL cannot, but has the plain name for a table's own tablespace.
 	const asFile = "cast(convert(? using filename) as binary)"
 	var ids []string
 	for _, query := range []string{
 		"select table_id from information_schema.innodb_tables where substring_index(name, '#', 1) = concat(?, '/', ?) order by 1",
+		"select space from information_schema.innodb_tablespaces where substring_index(name, '#p#', 1) = concat(?, '/', ?) order by 1",
 		"select table_id from information_schema.innodb_sys_tables where substring_index(name, '#', 1) = concat(" + asFile + ", '/', " + asFile + ") order by 1",
 	} {
 		if ids == nil {
