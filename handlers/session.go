@@ -77,7 +77,7 @@ func (h *sqlHandler) dialect() database.Dialect {
 }
 
 // stylesFor returns what must be set for values to be read right. Nothing may stay set on a connection
-// that a pooler or the app shares, so it asks each time: that is one round trip, where a transaction takes three.
+// that a pooler or the app shares, so there it asks each time: that is one round trip, where a transaction takes three.
 func (h *sqlHandler) stylesFor(ctx context.Context, conn *sql.Conn) ([]database.Setting, error) {
 	if h.dialect() != database.Postgres || h.Result == None {
 		return nil, nil

@@ -210,7 +210,7 @@ func (r *race) run(enter entrant) float64 {
 func BenchmarkBatches(b *testing.B) {
 	db := testenv.Postgres(b)
 	db.MustExec("create table sales as select i / 5 as shop, i as cents from generate_series(5, 100004) i; create index on sales (shop); analyze")
-	far, err := sqldb.Open(farAway(b, db), connections)
+	far, err := sqldb.OpenPrimary(farAway(b, db), connections)
 	require.NoError(b, err)
 	enter := func(name string, size int, e entrant) contender {
 		return contender{name, func() float64 {

@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"strings"
 )
@@ -17,8 +18,18 @@ var Styles = []Setting{{"datestyle", "ISO"}, {"intervalstyle", "postgres"}, {"ex
 // own value keeps the currency, and the time zone, that its database has chosen.
 var KeyStyles = append([]Setting{{"lc_monetary", "C"}}, Styles...)
 
+// A StyledConn is a driver's connection whose session has the Styles for good.
+type StyledConn interface{ KeepsStyles() }
+
 // HasStyles reports whether a session writes values as it would with the Styles.
-func HasStyles(ctx context.Context, session Querier) (has bool, err error) {
+func HasStyles(ctx context.Context, session *sql.Conn) (has bool, err error) {
+	err = session.Raw(func(conn any) error {
+		_, has = conn.(StyledConn)
+		return nil
+	})
+	if has || err != nil {
+		return has, err
+	}
 	err = session.QueryRowContext(ctx, `select current_setting('datestyle') like 'ISO%' and current_setting('intervalstyle') = 'postgres'
 		and current_setting('extra_float_digits')::int > 0 and current_setting('bytea_output') = 'hex'`).Scan(&has)
 	return has, err

@@ -72,3 +72,23 @@ aggregates:
 	require.JSONEq(t, `[{"issue": 5, "body": "hi"}]`, s.settled("a", "1"))
 	require.NotContains(t, daemon.Log(), "rebuild failed")
 }
+
+func TestAFloatKeepsItsDigitsWithAndWithoutPgBouncer(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec("do $$ begin execute format('alter database %I set extra_float_digits = 0', current_database()); end $$")
+	pooled := behindPgBouncer(t, db)
+	s := newSite(t, db, "select 1", `
+databases: {direct: '$DB', pooled: '`+pooled+`'}
+aggregates:
+  direct: {sql: {database: direct, result: value, query: "select 1234567890123456::float8"}}
+  pooled: {sql: {database: pooled, result: value, query: "select 1234567890123456::float8"}}`)
+	s.start()
+	require.Equal(t, "1234567890123456", s.read("direct", ""))
+	require.Equal(t, "1234567890123456", s.read("pooled", ""))
+
+	app := testenv.OpenDatabase(t, pooled)
+	for range 6 { // each of the pool's sessions in turn
+		require.Zero(t, app.Int("select current_setting('extra_float_digits')::int"))
+	}
+}

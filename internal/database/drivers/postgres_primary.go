@@ -51,6 +51,8 @@ func (dsn primaryConnector) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := stdlib.GetConnector(*config, stdlib.OptionShouldPing(never), stdlib.OptionResetSession(checkAgain)).Connect(ctx)
 	if errors.Is(err, pgconn.ErrStandbyConnection) {
 		return nil, database.ErrReplica
+	} else if err != nil {
+		return nil, err
 	}
-	return conn, err
+	return withStyles(ctx, conn.(*stdlib.Conn))
 }
