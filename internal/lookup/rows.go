@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/settle/settle/event"
@@ -106,18 +105,21 @@ func (f *Finder) Try(ctx context.Context, target template.Target) (form keyform.
 		return form, err
 	}
 	target, places, err := layoutOf(target, columns)
+	if err != nil {
+		return form, err
+	}
 	kinds := map[string]keyform.Kind{}
 	for hole, place := range places {
 		if kinds[hole], err = kindOf(ctx, db, columns[place].DatabaseTypeName()); err != nil {
 			return form, err
 		}
 	}
-	return keyform.NewForm(target, func(hole string) keyform.Kind { return kinds[hole] }), err
+	return keyform.NewForm(target, func(hole string) keyform.Kind { return kinds[hole] }), nil
 }
 
 func kindOf(ctx context.Context, db *database.DB, typeName string) (kind keyform.Kind, err error) {
 	// For a type that it does not know, such as an enum, pgx gives the OID.
-	if _, notOID := strconv.Atoi(typeName); db.Dialect == database.Postgres && notOID == nil {
+	if isOID := strings.Trim(typeName, "0123456789") == ""; isOID && db.Dialect == database.Postgres {
 		err = db.QueryRowContext(ctx, "select "+database.TypeNameSQL("$1::text::oid"), typeName).Scan(&typeName)
 	}
 	kind = keyform.KindIn(db, typeName)

@@ -26,7 +26,8 @@ type slot struct {
 
 // inspectPostgres reads only the catalogue, which needs no right to the table itself.
 func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state State, err error) {
-	if err := state.readPostgresColumns(ctx, db, t); err != nil {
+	styled, err := state.readPostgresColumns(ctx, db, t)
+	if err != nil {
 		return state, err
 	}
 	if state.checkColumns(t); len(state.Gaps) > 0 {
@@ -61,7 +62,7 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 			state.Gaps = append(state.Gaps, gap)
 		}
 	}
-	if column := t.styledColumn(state.Kinds); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
+	if column := t.lookupInputAmong(styled); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
 		state.addGap("the triggers' function on %s writes %s in the style of each session; %s", t, sqltext.Name(column), Remedy)
 	}
 	if isReleased {
@@ -95,12 +96,11 @@ func (s slot) gap(t *Table, isReleased bool) string {
 // sameWords allows for an editor or a migration tool that has changed the line ends and the indentation.
 func sameWords(a, b string) bool { return slices.Equal(strings.Fields(a), strings.Fields(b)) }
 
-// styledColumn returns a column that a lookup starts from, and whose text may depend on a style.
-// As a part of a key, such a column reaches all keys anyway.
-func (t *Table) styledColumn(kinds map[string]keyform.Kind) string {
+// lookupInputAmong returns one of the columns from which a lookup starts, or "".
+func (t *Table) lookupInputAmong(columns []string) string {
 	for _, rule := range t.Rules {
 		for _, column := range rule.Target.Names() {
-			if rule.Target.Lookup != nil && kinds[column] == keyform.Unknown {
+			if rule.Target.Lookup != nil && slices.Contains(columns, column) {
 				return column
 			}
 		}
@@ -110,7 +110,8 @@ func (t *Table) styledColumn(kinds map[string]keyform.Kind) string {
 
 const virtualColumn = "is a virtual generated column, which reads as NULL in a trigger; make it STORED, or name the columns that it is computed from"
 
-func (s *State) readPostgresColumns(ctx context.Context, db *database.DB, t *Table) error {
+// readPostgresColumns returns those whose text one session may write, and another read as another value.
+func (s *State) readPostgresColumns(ctx context.Context, db *database.DB, t *Table) (styled []string, err error) {
 	type column struct {
 		name, typeName     string
 		isLoose, isVirtual bool
@@ -127,6 +128,10 @@ func (s *State) readPostgresColumns(ctx context.Context, db *database.DB, t *Tab
 		if c.isVirtual && slices.Contains(t.columns(), c.name) {
 			s.addGap("%s of %s %s", sqltext.Name(c.name), t, virtualColumn)
 		}
+		// A type of the app's own has no name here, and may hold one of the others.
+		if slices.Contains([]string{"interval", "money", ""}, strings.TrimPrefix(c.typeName, "_")) {
+			styled = append(styled, c.name)
+		}
 	}
-	return err
+	return styled, err
 }
