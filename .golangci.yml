@@ -44,14 +44,14 @@ linters:
           files: ["${config-path}/{event,internal/database}/*.go", "!$test"]
           <<: *order
           allow:
-            - &text github.com/settle/settle/internal/text$
-            - &wake github.com/settle/settle/internal/wake$
-            - &flight github.com/settle/settle/internal/flight$
-            - &embedded github.com/settle/settle/internal/embedded$
-            - &sqltext github.com/settle/settle/internal/sqltext$
+            - &text github.com/settle/settle/internal/base/text$
+            - &wake github.com/settle/settle/internal/base/wake$
+            - &flight github.com/settle/settle/internal/base/flight$
+            - &embedded github.com/settle/settle/internal/base/embedded$
+            - &sqltext github.com/settle/settle/internal/database/sqltext$
             - &dashboard github.com/settle/settle/internal/dashboard$
         wire:
-          files: ["${config-path}/{internal/wire,internal/template,internal/keyspace}/*.go", "!$test"]
+          files: ["${config-path}/{internal/base/wire,internal/base/template,internal/base/keyspace}/*.go", "!$test"]
           <<: *order
           allow: [
             &event github.com/settle/settle/event$,
@@ -61,22 +61,22 @@ linters:
           files: ["${config-path}/internal/{lease,keyform}/*.go", "!$test"]
           <<: *order
           allow: [
-            &script github.com/settle/settle/internal/script$,
-            &wire github.com/settle/settle/internal/wire$,
-            &template github.com/settle/settle/internal/template$,
-            &keyspace github.com/settle/settle/internal/keyspace$,
+            &script github.com/settle/settle/internal/store/script$,
+            &wire github.com/settle/settle/internal/base/wire$,
+            &template github.com/settle/settle/internal/base/template$,
+            &keyspace github.com/settle/settle/internal/base/keyspace$,
             *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         store:
-          files: ["${config-path}/{internal/store,lockmgr,internal/follow,internal/trigger,internal/lookup}/*.go", "!$test"]
+          files: ["${config-path}/{internal/store,lockmgr,internal/capture/follow,internal/capture/trigger,internal/capture/lookup}/*.go", "!$test"]
           <<: *order
           allow: [
-            &lease github.com/settle/settle/internal/lease$,
-            &keyform github.com/settle/settle/internal/keyform$,
-            &pgtree github.com/settle/settle/internal/pgtree$,
+            &lease github.com/settle/settle/internal/store/lease$,
+            &keyform github.com/settle/settle/internal/capture/keyform$,
+            &pgtree github.com/settle/settle/internal/capture/follow/pgtree$,
             *sqltext,
             *script, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
         barrier:
-          files: ["${config-path}/internal/barrier/*.go", "!$test"]
+          files: ["${config-path}/internal/proof/*.go", "!$test"]
           <<: *order
           allow: [
             &store github.com/settle/settle/internal/store$,
@@ -85,20 +85,20 @@ linters:
           files: ["${config-path}/{client,handlers}/*.go", "!$test"]
           <<: *order
           allow: [
-            &budget github.com/settle/settle/internal/budget$,
-            &barrier github.com/settle/settle/internal/barrier$,
+            &budget github.com/settle/settle/internal/base/budget$,
+            &barrier github.com/settle/settle/internal/proof$,
             *store, *keyform, *sqltext,
             &lockmgr github.com/settle/settle/lockmgr$,
             *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
             *dashboard]
         admin:
-          files: ["${config-path}/{internal/admin,client/audit,client/cache,client/keep,client/outbox}/*.go", "!$test"]
+          files: ["${config-path}/{internal/ops,client/audit,client/cache,client/keep,client/outbox}/*.go", "!$test"]
           <<: *order
           allow: [
             &client github.com/settle/settle/client$,
             &handlers github.com/settle/settle/handlers$,
-            &spelling github.com/settle/settle/internal/spelling$,
-            &recent github.com/settle/settle/internal/recent$,
+            &spelling github.com/settle/settle/internal/base/spelling$,
+            &recent github.com/settle/settle/internal/base/recent$,
             *barrier,
             *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded,
             *database, *dashboard]
@@ -106,7 +106,7 @@ linters:
           files: ["${config-path}/{worker,worker/routes}/*.go", "!$test"]
           <<: *order
           allow: [
-            &admin github.com/settle/settle/internal/admin$,
+            &admin github.com/settle/settle/internal/ops$,
             &cache github.com/settle/settle/client/cache$,
             &outbox github.com/settle/settle/client/outbox$,
             &audit github.com/settle/settle/client/audit$,
@@ -126,11 +126,11 @@ linters:
           <<: *order
           allow: [
             &workertest github.com/settle/settle/worker/workertest$,
-            &follow github.com/settle/settle/internal/follow$,
-            &trigger github.com/settle/settle/internal/trigger$,
+            &follow github.com/settle/settle/internal/capture/follow$,
+            &trigger github.com/settle/settle/internal/capture/trigger$,
             &keep github.com/settle/settle/client/keep$,
             &js github.com/settle/settle/js$,
-            &lookup github.com/settle/settle/internal/lookup$,
+            &lookup github.com/settle/settle/internal/capture/lookup$,
             *barrier, *keyform, *sqltext, *recent,
             *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *spelling,
             *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]

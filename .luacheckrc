@@ -1,4 +1,4 @@
--- Scripts run in Redis's Lua 5.1. internal/script supplies require.
+-- Scripts run in Redis's Lua 5.1. internal/store/script supplies require.
 std = 'lua51'
 read_globals = {'redis', 'cjson', 'KEYS', 'ARGV'}
 max_line_length = 150

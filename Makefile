@@ -6,7 +6,7 @@ DIST      ?= dist
 REDIS_PACKAGES = ./internal/store/... ./worker/... ./client/... ./lockmgr/... ./test/topology/...
 
 # Those whose behaviour depends on the SQL server.
-SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/keyform ./internal/outbox ./test/follow ./test/limits
+SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/capture/keyform ./internal/outbox ./test/follow ./test/limits
 
 # Compiling is a third of a first run: each package that imports go-redis takes seconds. With
 # -trimpath other checkouts reuse the result, and without debug tables it is a fifth quicker.
@@ -45,7 +45,7 @@ test-mysql8: ## Run the SQL tests on MySQL 8, in MariaDB's place
 test-postgres: servers ## Run the tests of following, the differential one too, on PostgreSQL 14 and 18
 	for version in 14 18; do \
 		server=$$(scripts/tool postgres-$$version) && \
-		SETTLE_TEST_POSTGRES_SERVER=$$server SETTLE_FOLLOW_SEEDS=20 $(GO_TEST) ./internal/follow ./internal/keyform ./test/follow || exit; \
+		SETTLE_TEST_POSTGRES_SERVER=$$server SETTLE_FOLLOW_SEEDS=20 $(GO_TEST) ./internal/capture/follow ./internal/capture/keyform ./test/follow || exit; \
 	done
 
 lint: lint-go lint-lua ## Run golangci-lint and go vet on both modules, and luacheck

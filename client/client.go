@@ -13,11 +13,11 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/barrier"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/keyspace"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // A Client is safe for concurrent use; share one in a process. It needs no
@@ -29,7 +29,7 @@ type Client struct {
 	fetched  *flight.Memo[fetchKey, *store.Value]
 	asked    askedLately
 	sending  flight.Gatherer[event.Invalidation, event.Receipt]
-	barrier  *barrier.Barrier
+	barrier  *proof.Barrier
 	shared   *sharedReads // nil without ShareReads
 
 	mu    sync.Mutex
@@ -70,7 +70,7 @@ func New(rdb redis.UniversalClient, opts ...Option) *Client {
 		waits:   map[string]*waits{}, tails: map[string]*tail{},
 	}
 	c.sending.Most, c.sending.Send = store.MaxBatch, c.sendTogether
-	c.barrier = barrier.New(c.store, c.hub)
+	c.barrier = proof.New(c.store, c.hub)
 	if o.keeper != nil {
 		c.shared = newSharedReads(c.store, o.keeper)
 	}

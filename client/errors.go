@@ -3,9 +3,9 @@ package client
 import (
 	"errors"
 
-	"github.com/settle/settle/internal/barrier"
+	"github.com/settle/settle/internal/base/wire"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wire"
 )
 
 // Errors to tell apart with [errors.Is]. Bad input matches event.ErrInvalid.
@@ -22,7 +22,7 @@ var (
 	// ErrFull means that the key has no value, and that Redis is too near its maxmemory to take one.
 	ErrFull = errors.New("no room in Redis for a new key (maxmemory)")
 	// ErrUnsettled means that a settled read could not get past a feed or a source, which it names.
-	ErrUnsettled = barrier.ErrUnsettled
+	ErrUnsettled = proof.ErrUnsettled
 	// ErrNotStored means that a read with [NoWait] found no value.
 	ErrNotStored = errors.New("no value is stored")
 	// ErrFormat means that Redis holds the data of a later release of Settle.

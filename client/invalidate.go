@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
 )
 
 // Invalidate says that the inputs of a key changed. Call it after the change has

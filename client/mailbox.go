@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // mailboxKeys is how many keys a watcher may be behind on. It is above

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/store"
 )
 

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // A tail reads one aggregate's rebuilt stream for all the process's watchers. It

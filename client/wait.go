@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // slowPoll is the timer behind the done channel. It is also how long a read

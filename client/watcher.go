@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // A watcher is one loop over a watch.

@@ -6,7 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // A keyspace says which keys an aggregate has.

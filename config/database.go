@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/sqltext"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 var bareVariable = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)

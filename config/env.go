@@ -12,7 +12,7 @@ import (
 
 	"github.com/caarlos0/env/v11"
 
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // Env holds the SETTLE_* variables.

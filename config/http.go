@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 func readHTTP(n node, a *Aggregate, fillable []string) {

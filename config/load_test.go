@@ -12,7 +12,7 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 var environ = []string{"DATABASE_URL=postgres://app:hunter2@db/app", "APP_TOKEN=hunter2"}

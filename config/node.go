@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // A node is a place in the file, whether or not anything is written there.

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/settle/settle/internal/spelling"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/spelling"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // maxRemarks bounds the faults, the warnings, and the search for near names.

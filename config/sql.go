@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 func readSQL(n node, a *Aggregate, fillable []string) {

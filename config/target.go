@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // A placedTarget waits to be checked until every aggregate has been read.

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // A bodyTemplate is a request's body with holes. Its errors never quote it, since it may hold a secret.

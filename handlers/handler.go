@@ -14,7 +14,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // A Handler rebuilds one key. Its context ends at the aggregate's timeout, when

@@ -20,9 +20,9 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/settle/settle/internal/budget"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/budget"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // An Endpoint is the HTTP request that rebuilds a key.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // groupOf keeps together the keys that have one URL.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/base/budget"
 	"github.com/settle/settle/internal/database"
 )
 

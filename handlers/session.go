@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/template"
 )
 
 // A session is what a query runs on: a connection or a transaction.

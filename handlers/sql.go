@@ -12,9 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // A Shape says how a query's result becomes a value.

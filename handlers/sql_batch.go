@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/settle/settle/internal/keyform"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // An SQLBatch makes a [Query] serve many keys, which it gets as the argument "{keys}". Only

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // tagsOf reads a response's Settle-Tags. A proxy may have joined several with commas.

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // A urlTemplate is a URL with holes in its path and query. Its errors never

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/lease"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // releaseTimeout bounds a release, which must not depend on the caller's context.

@@ -19,9 +19,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/lease"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 var (

@@ -3,8 +3,8 @@ package lockmgr
 import (
 	"embed"
 
-	"github.com/settle/settle/internal/lease"
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/script"
 )
 
 //go:embed *.lua

@@ -5,10 +5,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wake"
 )
 
 const (

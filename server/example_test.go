@@ -12,7 +12,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/embedded"
+	"github.com/settle/settle/internal/base/embedded"
 	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
 )

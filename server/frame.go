@@ -9,7 +9,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // framesBytes bounds the encoded events that a Server keeps for its watchers.

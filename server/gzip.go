@@ -13,8 +13,8 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/recent"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/recent"
 )
 
 const (

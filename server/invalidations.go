@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wire"
 )
 
 const (

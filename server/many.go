@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // A listedValue is one entry of the answer to POST /v1/values.

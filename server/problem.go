@@ -9,7 +9,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/barrier"
+	"github.com/settle/settle/internal/proof"
 )
 
 // A problem is an error as RFC 9457 writes it. Its Type never changes.
@@ -52,7 +52,7 @@ func (p problem) Error() string { return p.Detail }
 
 // problemOf says what a caller may know of err. Redis's own errors name addresses, so they stay in the log.
 func problemOf(err error) problem {
-	if timeout, ok := errors.AsType[*barrier.TimeoutError](err); ok {
+	if timeout, ok := errors.AsType[*proof.TimeoutError](err); ok {
 		return problemTimeout.with("not settled in time: still waiting for %s", timeout.Awaited)
 	}
 	if waited, ok := errors.AsType[waitError](err); ok {

@@ -23,9 +23,9 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/client/keep"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/keyspace"
 	"github.com/settle/settle/internal/dashboard"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/keyspace"
 	"github.com/settle/settle/internal/store"
 )
 

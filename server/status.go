@@ -5,11 +5,11 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func (s *Server) status(w http.ResponseWriter, r *http.Request) {
-	status, err := admin.New(s.store).Status(r.Context())
+	status, err := ops.New(s.store).Status(r.Context())
 	answerOperator(s, w, r, status, err)
 }
 
@@ -19,7 +19,7 @@ func (s *Server) inspect(w http.ResponseWriter, r *http.Request, aggregate, key 
 		s.fail(w, r, err)
 		return
 	}
-	found, err := admin.New(s.store).Inspect(r.Context(), aggregate, key)
+	found, err := ops.New(s.store).Inspect(r.Context(), aggregate, key)
 	answerOperator(s, w, r, found, err)
 }
 
@@ -29,11 +29,11 @@ func (s *Server) failing(w http.ResponseWriter, r *http.Request, aggregate strin
 		s.fail(w, r, err)
 		return
 	}
-	limit := admin.DefaultLimit
+	limit := ops.DefaultLimit
 	if given := r.URL.Query().Get("limit"); given != "" {
 		limit, _ = strconv.Atoi(given) // Failing refuses what a bad number becomes, and names the range
 	}
-	page, err := admin.New(s.store).Failing(r.Context(), aggregate, limit)
+	page, err := ops.New(s.store).Failing(r.Context(), aggregate, limit)
 	answerOperator(s, w, r, page, err)
 }
 
@@ -54,7 +54,7 @@ func (s *Server) subject(r *http.Request, pathAggregate, pathKey string) (aggreg
 
 func answerOperator[T any](s *Server, w http.ResponseWriter, r *http.Request, body T, err error) {
 	switch {
-	case errors.Is(err, admin.ErrUnknownAggregate):
+	case errors.Is(err, ops.ErrUnknownAggregate):
 		s.fail(w, r, problemUnknown.with("%v", err))
 	case err != nil:
 		s.fail(w, r, err)

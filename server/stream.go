@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // heartbeatEvery is under the idle timeouts of common proxies.

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/base/budget"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wake"
 )
 
 // An aggregate is what one aggregate's loops share. All scheduling state is in

@@ -6,7 +6,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/client/audit"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 // auditGently checks one key in each period in which this worker is the first to wake.

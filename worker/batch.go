@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/base/budget"
+	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/flight"
 	"github.com/settle/settle/internal/store"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/worker"
 )
 
@@ -48,9 +48,9 @@ func TestASourceThatIsDownIsSparedAndAllDrainsOnItsReturn(t *testing.T) {
 		require.ErrorIs(f, err, client.ErrRebuildFailed)
 		require.ErrorContains(f, err, errSource.Error())
 		require.Zero(f, time.Since(began), "readers are answered at once")
-		found, err := admin.New(f.store).Inspect(f.Context(), board, "stored")
+		found, err := ops.New(f.store).Inspect(f.Context(), board, "stored")
 		require.NoError(f, err)
-		require.Equal(f, admin.ByBreaker, found.CappedBy)
+		require.Equal(f, ops.ByBreaker, found.CappedBy)
 		require.Zero(f, f.stats(board).Runnable, "more replicas would not help")
 
 		source.down.Store(false)

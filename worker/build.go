@@ -12,10 +12,10 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/base/budget"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wire"
 )
 
 // A job is a key that has passed its checks, and all that is known of its result before the handler runs.

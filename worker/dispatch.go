@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
 )
 
 // outgoingKept is how many entries may wait for upkeep, and so share its round trips.

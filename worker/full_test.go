@@ -14,7 +14,7 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -53,7 +53,7 @@ func TestPastAFixedOvershootOnlyRebuildsThatWouldGrowRedisWait(t *testing.T) {
 	f.until("the rest wait", func() bool { s := f.stats(board); return s.NoRoom && s.Running == 0 })
 	require.InDelta(t, (8+32)*mib, f.usedMemory(), 4*mib)
 	require.False(t, f.stored("stored").Stale)
-	status, err := admin.New(f.store).Status(t.Context())
+	status, err := ops.New(f.store).Status(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, status.Aggregates[0].Warnings[0], "maxmemory")
 	require.Positive(t, status.Aggregates[0].Pending)

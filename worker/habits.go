@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/settle/settle/internal/budget"
+	"github.com/settle/settle/internal/base/budget"
 )
 
 // habits are what an aggregate's last rebuilds took, and so what its next are expected

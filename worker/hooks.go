@@ -3,7 +3,7 @@ package worker
 import (
 	"time"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
 )
 
 // Hooks report a worker's activity, for metrics. They are called from several

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wire"
 )
 
 // ingest reads the aggregates' events and marks them, until claimCtx ends.

@@ -3,8 +3,8 @@ package worker
 import (
 	"context"
 
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // gaugeMemory tells the scripts how full Redis is, if they may not ask for themselves.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // The defaults of [Timeout] and [MaxSize].

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // A reader is one loop of blocking reads.

@@ -7,9 +7,9 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/settle/settle/internal/budget"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/budget"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // A rebuild is one run of the handler. It ends with a commit or a failure.

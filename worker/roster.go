@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // idleSweeps is how many aggregates are swept on each heartbeat in case a wake-up

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
 )
 
 // settings is what an aggregate's policies add up to.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 // stuckAfter is how long a rebuild runs before others may overdraw its slot.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 var (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/settle/settle/internal/keyform"
+	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/store"
 )
 

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // warmKept is how long after a warming the workers that start do not repeat it, as in a rolling deploy.

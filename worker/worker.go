@@ -32,12 +32,12 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/budget"
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/budget"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // Options configure a [Worker]. The zero value of each gives its default.

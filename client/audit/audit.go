@@ -15,9 +15,9 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/barrier"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // Options configure [Run]. The zero value of each gives its default.
@@ -56,7 +56,7 @@ var ErrRefused = errors.New("cannot be audited")
 func Run(ctx context.Context, c *client.Client, aggregate string, opts Options) (Report, error) {
 	s := store.New(c.Redis(), c.Namespace())
 	r := &run{
-		store: s, barrier: barrier.New(s, wake.NewHub(c.Redis())), grace: cmp.Or(opts.Grace, 2*time.Second),
+		store: s, barrier: proof.New(s, wake.NewHub(c.Redis())), grace: cmp.Or(opts.Grace, 2*time.Second),
 		Report: Report{Aggregate: aggregate, Wrong: []Finding{}, Unstable: []Finding{}, Failed: []Finding{}},
 	}
 	if opts.Sample < 0 || opts.Grace < 0 {
@@ -84,7 +84,7 @@ func Run(ctx context.Context, c *client.Client, aggregate string, opts Options) 
 type run struct {
 	Report
 	store   *store.Store
-	barrier *barrier.Barrier
+	barrier *proof.Barrier
 	grace   time.Duration
 }
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/text"
-	"github.com/settle/settle/internal/wire"
 )
 
 const (

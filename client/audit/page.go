@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/settle/settle/client"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 const (

@@ -18,11 +18,11 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 // A Loader gets a key's value from its source. It returns [client.ErrAbsent] if there

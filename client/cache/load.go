@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/lease"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/store/lease"
 )
 
 const (

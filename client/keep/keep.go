@@ -5,7 +5,7 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/recent"
+	"github.com/settle/settle/internal/base/recent"
 )
 
 // UpTo returns a Keeper that holds about maxBytes of the values that are read most.

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // A Dialect writes outbox rows for one family of databases.

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/config"
+	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/daemon"
-	"github.com/settle/settle/internal/text"
 )
 
 func newCheckCommand() *cobra.Command {

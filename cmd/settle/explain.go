@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/config"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/daemon"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/text"
 )
 
 func newExplainCommand() *cobra.Command {

@@ -3,13 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newFailingCommand() *cobra.Command {
-	return listing[admin.Inspection]{
+	return listing[ops.Inspection]{
 		noun:  "failing keys",
-		read:  admin.Fleet.Failing,
+		read:  ops.Fleet.Failing,
 		table: failingTable,
 	}.command(&cobra.Command{
 		Use:   "failing [AGG]",
@@ -23,11 +23,11 @@ Readers still get each key's old value. Once the cause is mended,
 	})
 }
 
-func failingTable(keys []admin.Inspection) table {
+func failingTable(keys []ops.Inspection) table {
 	t := newTable("AGGREGATE", "KEY", "STATE", "FAILURES", "FAILED", "RETRY", "ERROR")
 	for _, k := range keys {
 		retry := "-"
-		if k.State == admin.Retrying {
+		if k.State == ops.Retrying {
 			retry = relative(k.Until, k.Now)
 		}
 		t.add(k.Aggregate, keyCell(k.Key), k.State, k.Failures, relative(k.FailedAt, k.Now), retry, k.Error)

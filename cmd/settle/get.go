@@ -13,8 +13,8 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/text"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 const exitAbsent = 3

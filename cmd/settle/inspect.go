@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newInspectCommand() *cobra.Command {
@@ -46,7 +46,7 @@ func newInspectCommand() *cobra.Command {
 	return cmd
 }
 
-func inspectionTable(in admin.Inspection) (t table) {
+func inspectionTable(in ops.Inspection) (t table) {
 	fact := func(name string, value any) {
 		if cell := fmt.Sprint(value); cell != "" && value != 0 && value != int64(0) {
 			t.add(name, cell)
@@ -84,7 +84,7 @@ func inspectionTable(in admin.Inspection) (t table) {
 // relative returns "in 2s" or "2s ago".
 func relative(at, now time.Time) string {
 	if at.After(now) {
-		return "in " + admin.Brief(at.Sub(now))
+		return "in " + ops.Brief(at.Sub(now))
 	}
-	return admin.Brief(now.Sub(at)) + " ago"
+	return ops.Brief(now.Sub(at)) + " ago"
 }

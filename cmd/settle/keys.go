@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newKeysCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func newKeysCommand() *cobra.Command {
 	return cmd
 }
 
-func keyTable(keys []admin.Inspection) table {
+func keyTable(keys []ops.Inspection) table {
 	t := newTable("KEY", "STATE", "STALE", "BUILT", "EXPIRES")
 	for _, in := range keys {
 		moment := func(at time.Time) string {

@@ -5,21 +5,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 // A listing prints the newest items of one aggregate, or of each.
 type listing[T any] struct {
 	noun  string
-	read  func(f admin.Fleet, ctx context.Context, aggregate string, limit int) (admin.Page[T], error)
+	read  func(f ops.Fleet, ctx context.Context, aggregate string, limit int) (ops.Page[T], error)
 	table func([]T) table
 }
 
 // command completes cmd, which has its texts.
 func (l listing[T]) command(cmd *cobra.Command) *cobra.Command {
 	asJSON := jsonFlag(cmd)
-	limit := cmd.Flags().IntP("limit", "n", admin.DefaultLimit, "the most to list for each aggregate, up to 1000")
-	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), keyArgs(0), func(*cobra.Command, []string) error { return admin.CheckLimit(*limit) })
+	limit := cmd.Flags().IntP("limit", "n", ops.DefaultLimit, "the most to list for each aggregate, up to 1000")
+	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), keyArgs(0), func(*cobra.Command, []string) error { return ops.CheckLimit(*limit) })
 	cmd.ValidArgsFunction = completeAggregates
 	cmd.RunE = connected(func(cmd *cobra.Command, aggregates []string, conn connection) (err error) {
 		if len(aggregates) == 0 {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // jsonFlag gives cmd the --json flag.

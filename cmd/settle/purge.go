@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 const progressEvery = time.Second
@@ -30,7 +30,7 @@ streams, unread events included, and takes it out of "settle status".`,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) (err error) {
-		var purged admin.Purged
+		var purged ops.Purged
 		if len(args) > 1 {
 			purged, err = conn.fleet().Purge(cmd.Context(), args[0], args[1])
 		} else {

@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newRejectedCommand() *cobra.Command {
-	return listing[admin.Rejection]{
+	return listing[ops.Rejection]{
 		noun:  "rejected events",
-		read:  admin.Fleet.Rejected,
+		read:  ops.Fleet.Rejected,
 		table: rejectedTable,
 	}.command(&cobra.Command{
 		Use:   "rejected [AGG]",
@@ -25,7 +25,7 @@ caused no rebuild. Each aggregate keeps about its last thousand.`,
 	})
 }
 
-func rejectedTable(rejections []admin.Rejection) table {
+func rejectedTable(rejections []ops.Rejection) table {
 	t := newTable("AGGREGATE", "TIME", "SOURCE", "CAUSE", "EVENT")
 	for _, r := range rejections {
 		t.add(r.Aggregate, r.At.Format(time.RFC3339), r.Source, r.Cause, r.Event)

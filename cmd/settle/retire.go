@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/text"
 )
 
 func newRetireCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newStatusCommand() *cobra.Command {
@@ -40,9 +40,9 @@ that no rebuild covers. NOT RETRIED lists failed rebuilds that no event asked fo
 	return cmd
 }
 
-func (c connection) fleet() admin.Fleet { return admin.New(c.store()) }
+func (c connection) fleet() ops.Fleet { return ops.New(c.store()) }
 
-func formatStatus(status admin.Status) string {
+func formatStatus(status ops.Status) string {
 	var sections []string
 	for _, t := range []table{
 		attentionTable(status), aggregateTable(status), errorTable(status), warningTable(status), unretriedTable(status),
@@ -58,7 +58,7 @@ func formatStatus(status admin.Status) string {
 	return strings.Join(sections, "\n")
 }
 
-func aggregateTable(status admin.Status) table {
+func aggregateTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "STATE", "KEYS", "BACKLOG", "PENDING", "RUNNING", "FAILING", "OLDEST WAIT", "EVENTS", "REBUILDS", "REJECTED")
 	for _, a := range slices.Concat(troubleFirst(status.Aggregates)) {
 		t.add(a.Name, strings.ReplaceAll(string(a.Health), "_", " "), a.Keys, a.Backlog, a.Pending, a.Running, a.Failing,
@@ -68,7 +68,7 @@ func aggregateTable(status admin.Status) table {
 }
 
 // troubleFirst keeps the order of names within the troubled and within the rest.
-func troubleFirst(aggregates []admin.Aggregate) (troubled, well []admin.Aggregate) {
+func troubleFirst(aggregates []ops.Aggregate) (troubled, well []ops.Aggregate) {
 	for _, a := range aggregates {
 		if a.Health.NeedsAttention() {
 			troubled = append(troubled, a)
@@ -80,7 +80,7 @@ func troubleFirst(aggregates []admin.Aggregate) (troubled, well []admin.Aggregat
 }
 
 // attentionTable has what the dashboard shows above all else.
-func attentionTable(status admin.Status) table {
+func attentionTable(status ops.Status) table {
 	t := newTable("NEEDS ATTENTION")
 	for _, warning := range status.Warnings {
 		t.add(warning)
@@ -102,7 +102,7 @@ func attentionTable(status admin.Status) table {
 	return t
 }
 
-func unretriedTable(status admin.Status) table {
+func unretriedTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "NOT RETRIED", "FAILED", "ERROR")
 	for _, a := range status.Aggregates {
 		for _, failure := range a.Unretried {
@@ -112,17 +112,17 @@ func unretriedTable(status admin.Status) table {
 	return t
 }
 
-func laneTable(status admin.Status) table {
+func laneTable(status ops.Status) table {
 	t := newTable("DUE BY LANE", "AWAITED", "EVENTS", "RETRIES", "BULK", "TENANTS")
 	for _, a := range status.Aggregates {
-		if lanes := a.Lanes; lanes != (admin.Lanes{}) {
+		if lanes := a.Lanes; lanes != (ops.Lanes{}) {
 			t.add(a.Name, lanes.Awaited, lanes.Events, lanes.Retries, lanes.Bulk, lanes.Tenants)
 		}
 	}
 	return t
 }
 
-func errorTable(status admin.Status) table {
+func errorTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "LAST ERROR")
 	for _, a := range status.Aggregates {
 		if message := cmp.Or(a.Error, a.LastError); message != "" {
@@ -132,7 +132,7 @@ func errorTable(status admin.Status) table {
 	return t
 }
 
-func warningTable(status admin.Status) table {
+func warningTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "WARNING")
 	for _, a := range status.Aggregates {
 		for _, warning := range a.Warnings {
@@ -142,7 +142,7 @@ func warningTable(status admin.Status) table {
 	return t
 }
 
-func auditTable(status admin.Status) table {
+func auditTable(status ops.Status) table {
 	t := newTable("AUDITED", "RIGHT", "WRONG", "UNSTABLE", "FAILED", "SKIPPED")
 	for _, a := range status.Aggregates {
 		if a.Audit != nil {
@@ -154,8 +154,8 @@ func auditTable(status admin.Status) table {
 }
 
 // feedsOf yields each route and outbox, after its kind.
-func feedsOf(status admin.Status) iter.Seq2[string, admin.Feed] {
-	return func(yield func(string, admin.Feed) bool) {
+func feedsOf(status ops.Status) iter.Seq2[string, ops.Feed] {
+	return func(yield func(string, ops.Feed) bool) {
 		for i, feed := range slices.Concat(status.Routes, status.Outboxes) {
 			kind := "route"
 			if i >= len(status.Routes) {
@@ -168,7 +168,7 @@ func feedsOf(status admin.Status) iter.Seq2[string, admin.Feed] {
 	}
 }
 
-func feedTable(status admin.Status) table {
+func feedTable(status ops.Status) table {
 	t := newTable("KIND", "NAME", "LAG", "OLDEST WAIT", "ERROR")
 	for kind, f := range feedsOf(status) {
 		if f.Down { // nobody measures it, and an old zero would read as good news
@@ -180,7 +180,7 @@ func feedTable(status admin.Status) table {
 	return t
 }
 
-func lostTable(status admin.Status) table {
+func lostTable(status ops.Status) table {
 	t := newTable("LOST WORKER", "HOST", "PID", "LAST HEARD")
 	for _, w := range status.LostWorkers {
 		t.add(w.ID, w.Host, w.PID, w.SeenAt.Format(time.RFC3339))
@@ -188,7 +188,7 @@ func lostTable(status admin.Status) table {
 	return t
 }
 
-func workerTable(status admin.Status) table {
+func workerTable(status ops.Status) table {
 	t := newTable("WORKER", "HOST", "PID", "UP", "SLOTS", "AGGREGATES")
 	for _, w := range status.Workers {
 		t.add(w.ID, w.Host, w.PID, waitCell(w.SeenAt.Sub(w.StartedAt)), w.Slots, len(w.Aggregates))

@@ -14,7 +14,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
@@ -86,10 +86,10 @@ func TestOperatorSeesWhyAValueIsOld(t *testing.T) {
 	o.expect(`^board +"bad\\x1b\[2J" +parked +1 .*no such`, "failing")
 	o.expect(`^board .*does not fit`, "rejected", "board")
 
-	require.EqualValues(t, 2, operatorJSON[admin.Status](o, "status").Aggregates[0].Failing)
-	require.Equal(t, admin.Fresh, operatorJSON[admin.Inspection](o, "inspect", "board", "good").State)
-	require.Len(t, operatorJSON[[]admin.Inspection](o, "failing", "board"), 2)
-	require.Len(t, operatorJSON[[]admin.Rejection](o, "rejected"), 1)
+	require.EqualValues(t, 2, operatorJSON[ops.Status](o, "status").Aggregates[0].Failing)
+	require.Equal(t, ops.Fresh, operatorJSON[ops.Inspection](o, "inspect", "board", "good").State)
+	require.Len(t, operatorJSON[[]ops.Inspection](o, "failing", "board"), 2)
+	require.Len(t, operatorJSON[[]ops.Rejection](o, "rejected"), 1)
 
 	_, stderr := o.run(0, "failing", "--limit", "1")
 	require.Contains(t, stderr, "board has 2 failing keys")
@@ -99,15 +99,15 @@ func TestOperatorSeesWhyAValueIsOld(t *testing.T) {
 }
 
 func TestStatusPutsTroubleFirstAndSaysWhatThePageSays(t *testing.T) {
-	printed := formatStatus(admin.Status{
+	printed := formatStatus(ops.Status{
 		Warnings:    []string{"Redis is full"},
-		LostWorkers: []admin.Worker{{ID: "crashed"}},
-		Aggregates: []admin.Aggregate{
-			{Name: "board", Health: admin.HealthWorking, Lanes: admin.Lanes{Awaited: 1, Events: 2, Retries: 3, Bulk: 4, Tenants: 5}},
-			{Name: "report", Health: admin.HealthBreakerOpen, Unretried: []admin.Failure{{Key: " 7", Error: "no such user"}}},
+		LostWorkers: []ops.Worker{{ID: "crashed"}},
+		Aggregates: []ops.Aggregate{
+			{Name: "board", Health: ops.HealthWorking, Lanes: ops.Lanes{Awaited: 1, Events: 2, Retries: 3, Bulk: 4, Tenants: 5}},
+			{Name: "report", Health: ops.HealthBreakerOpen, Unretried: []ops.Failure{{Key: " 7", Error: "no such user"}}},
 		},
-		Routes:   []admin.Feed{{Name: "solves", Down: true, Error: "no process runs it"}},
-		Outboxes: []admin.Feed{{Name: "main", Gaps: []string{"a trigger is disabled"}}},
+		Routes:   []ops.Feed{{Name: "solves", Down: true, Error: "no process runs it"}},
+		Outboxes: []ops.Feed{{Name: "main", Gaps: []string{"a trigger is disabled"}}},
 	})
 	for _, pattern := range []string{
 		`\ANEEDS ATTENTION\nRedis is full\nroute solves: no process runs it\noutbox main can miss changes: a trigger is disabled\n1 of 2 aggregates`,
@@ -132,7 +132,7 @@ func TestOperatorPausesAndPurges(t *testing.T) {
 
 	o.expect(`^Purged 0 keys`, "purge", "board", "")
 	o.expect(`^Purged 1 key of board\.$`, "purge", "board", "good")
-	require.Equal(t, admin.Purged{Aggregate: "board", Keys: 2}, operatorJSON[admin.Purged](o, "purge", "board"))
+	require.Equal(t, ops.Purged{Aggregate: "board", Keys: 2}, operatorJSON[ops.Purged](o, "purge", "board"))
 	o.expect(`^No failing keys\.$`, "failing")
 	o.expect(`^\[\]$`, "failing", "--json")
 }

@@ -6,8 +6,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/settle/settle/internal/admin"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/ops"
 )
 
 // A table is rows of cells, each made safe for a terminal.
@@ -46,5 +46,5 @@ func waitCell(d time.Duration) string {
 	if d <= 0 {
 		return "-"
 	}
-	return admin.Brief(d)
+	return ops.Brief(d)
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/daemon"
-	"github.com/settle/settle/internal/text"
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/ops"
 )
 
 func newTryCommand() *cobra.Command {
@@ -42,7 +42,7 @@ It asks first if the handler has side effects: result: none, or an HTTP method o
 		result, took, err := daemon.Try(cmd.Context(), file, a, keyOf(args))
 		switch {
 		case errors.Is(err, handlers.ErrAbsent):
-			return exitError{exitAbsent, fmt.Errorf("%s is absent: its handler found nothing, in %s", nameOf(a.Name, keyOf(args)), admin.Brief(took))}
+			return exitError{exitAbsent, fmt.Errorf("%s is absent: its handler found nothing, in %s", nameOf(a.Name, keyOf(args)), ops.Brief(took))}
 		case err != nil:
 			return err
 		case *asJSON:
@@ -54,7 +54,7 @@ It asks first if the handler has side effects: result: none, or an HTTP method o
 			}{len(result.Data), took.Seconds(), result.Tags, wire.ValueOf(result.ContentType, result.Data)})
 		}
 		err = printValue(cmd, result.Data)
-		summary := fmt.Sprintf("%s in %s", humanize.IBytes(uint64(len(result.Data))), admin.Brief(took))
+		summary := fmt.Sprintf("%s in %s", humanize.IBytes(uint64(len(result.Data))), ops.Brief(took))
 		if len(result.Tags) > 0 {
 			summary += "; tags: " + strings.Join(result.Tags, " ")
 		}

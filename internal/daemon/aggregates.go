@@ -9,8 +9,8 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/lookup"
 	"github.com/settle/settle/worker"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/lookup"
 	"github.com/settle/settle/internal/outbox"
-	"github.com/settle/settle/internal/template"
 )
 
 const checkTimeout = time.Minute

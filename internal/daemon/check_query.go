@@ -12,10 +12,10 @@ import (
 	"strings"
 
 	"github.com/settle/settle/config"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // A queryCheck finds all that can be known of a query without a key, and without running it.

@@ -14,8 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/config"
+	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/lookup"
 	"github.com/settle/settle/internal/outbox"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/telemetry"

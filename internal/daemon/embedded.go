@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/config"
-	"github.com/settle/settle/internal/embedded"
+	"github.com/settle/settle/internal/base/embedded"
 )
 
 // Embed starts an in-memory Redis where env's URL points, so that other commands

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/settle/settle/config"
-	"github.com/settle/settle/internal/follow"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/outbox"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/trigger"
 	"github.com/settle/settle/worker"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/worker"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/sqltext"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // A Dialect is a family of databases that share their SQL.

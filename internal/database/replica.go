@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 // A Replica lets a query run on a read replica, but only once that has all that the primary had committed.

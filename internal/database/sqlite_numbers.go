@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/settle/settle/internal/sqltext"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // WithNumbers returns a query in which an argument that spells a number also equals a computed one.

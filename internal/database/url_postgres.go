@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/settle/settle/internal/sqltext"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // socketAsHost matches a directory in the host's place, which libpq allows and net/url does not.

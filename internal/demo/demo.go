@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/embedded"
+	"github.com/settle/settle/internal/base/embedded"
 	"github.com/settle/settle/internal/store"
 )
 

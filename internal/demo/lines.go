@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 const (

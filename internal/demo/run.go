@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // Run lets the players play for duration, or if that is 0 until ctx ends. It

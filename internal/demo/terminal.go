@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
 )
 
 const frameTime = 125 * time.Millisecond

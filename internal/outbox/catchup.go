@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/capture/follow"
 )
 
 const firstCatchUpPoll, slowestCatchUpPoll = time.Millisecond, 20 * time.Millisecond

@@ -11,12 +11,12 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/lookup"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/trigger"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // A ruleBook has the rules of each followed aggregate, as settle_rules does.

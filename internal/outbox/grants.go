@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/sqltext"
-	"github.com/settle/settle/internal/trigger"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // withExcess returns a WITH clause of actor, object and excess. It takes SQL for the OIDs of the relay's roles.

@@ -13,13 +13,13 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wire"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/lookup"
 	"github.com/settle/settle/internal/outbox"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
-	"github.com/settle/settle/internal/trigger"
-	"github.com/settle/settle/internal/wire"
 )
 
 func specOf(tb testing.TB, triggers []trigger.Spec) outbox.Spec {

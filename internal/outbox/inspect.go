@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/keyform"
-	"github.com/settle/settle/internal/lookup"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/trigger"
 )
 
 // A Gap is a way in which changes can pass the outbox by.

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/keyform"
-	"github.com/settle/settle/internal/trigger"
 )
 
 // deriveEvery catches what no stamp shows, such as a new operator or cast.

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/lookup"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/trigger"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
 )
 
 // sendLookups runs each lookup once, for all its rows. One that fails invalidates all instead.

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 const (

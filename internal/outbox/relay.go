@@ -9,11 +9,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/client"
-	"github.com/settle/settle/internal/barrier"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/lookup"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // Connections is the most that a [Relay] uses: the lanes of both tables, and one each for
@@ -41,7 +41,7 @@ type Relay struct {
 	outbox, lookups *pump
 	lookupFaults    lookupFaults
 	watch           watch
-	answerer        barrier.Answerer
+	answerer        proof.Answerer
 }
 
 // NewRelay returns a relay that shows as name in status and in the log.
@@ -54,7 +54,7 @@ func NewRelay(name string, db *database.DB, spec Spec, finder *lookup.Finder, c 
 	r.outbox = newPump(r, new(outboxRows), r.dialect.lanes, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
 	r.watch.inspector = NewInspector(db, spec, finder)
-	r.answerer = barrier.Answerer{Store: s, Lead: store.Lead{Kind: store.OutboxLead, Name: name, Targets: everyAggregate}, CatchUp: r.catchUp}
+	r.answerer = proof.Answerer{Store: s, Lead: store.Lead{Kind: store.OutboxLead, Name: name, Targets: everyAggregate}, CatchUp: r.catchUp}
 	return r
 }
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/trigger"
 )
 
 //go:embed sql

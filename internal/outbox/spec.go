@@ -6,9 +6,9 @@ package outbox
 import (
 	"slices"
 
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/trigger"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/trigger"
 )
 
 // A Spec is what a settle.yaml asks of one database's outbox.

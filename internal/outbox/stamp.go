@@ -3,8 +3,8 @@ package outbox
 import (
 	"context"
 
+	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
 )
 
 // noStamp is that of a database which has no quick way to tell.

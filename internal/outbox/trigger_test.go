@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/testenv"
-	"github.com/settle/settle/internal/trigger"
 )
 
 var onSolves = trigger.Spec{

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/follow"
-	"github.com/settle/settle/internal/trigger"
 )
 
 // Unwatched lists the tables that a query reads, and whose changes no trigger takes to its aggregate.

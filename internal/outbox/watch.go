@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/wake"
 )
 
 // inspectEvery is how soon a gap shows, and how soon a change that fired no trigger is made good.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // rejoinTime is how long workers and feeds get to report to a Redis that has forgotten them.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var (

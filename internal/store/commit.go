@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var commitStep = newStep[commitArgs, commitResults]("commit")

@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var conditionScript = newScript[script.None, Condition]("condition")

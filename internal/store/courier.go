@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/wake"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 const probeEvery = 500 * time.Millisecond

@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/base/text"
 )
 
 // ErrNotReplicated means that the master has an invalidation, but too few replicas do.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // An Exchange is what a worker sends one queue in one round trip: the rebuilds

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/settle/settle/internal/script"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var failStep = newStep[failArgs, script.None]("fail")

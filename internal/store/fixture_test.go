@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
-	"github.com/settle/settle/internal/wire"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
+	"github.com/settle/settle/internal/base/flight"
 )
 
 // Format is the version of the layout that this package reads and writes.

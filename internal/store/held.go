@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/script"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var holdScript = newScript[holdArgs, script.None]("hold")

@@ -1,6 +1,6 @@
 package store
 
-import "github.com/settle/settle/internal/keyspace"
+import "github.com/settle/settle/internal/base/keyspace"
 
 // group is the consumer group in which workers read events.
 const group = "settle"

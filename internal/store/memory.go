@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // Scripts ask INFO how full Redis is. Some services, such as Redis Cloud, allow that command

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/settle/settle/internal/flight"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // patternsLife bounds the load that keys which fit no pattern put on Redis.

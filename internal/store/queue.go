@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // A Policy says when an aggregate's keys are rebuilt. Scripts read it as JSON.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/script"
-	"github.com/settle/settle/internal/text"
+	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var rejectScript = newScript[Rejection, script.None]("reject")

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // A roll lists members that say from time to time that they are alive: workers, or feeds.

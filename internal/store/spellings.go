@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/store/script"
 )
 
 var spellingsScript = newScript[spellingsArgs, script.None]("spellings")

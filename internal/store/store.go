@@ -11,9 +11,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/settle/settle/internal/keyspace"
-	"github.com/settle/settle/internal/lease"
-	"github.com/settle/settle/internal/script"
+	"github.com/settle/settle/internal/base/keyspace"
+	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/script"
 )
 
 // A Store is one namespace of one Redis.

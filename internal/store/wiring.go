@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // A Wiring says where one replica lets an aggregate's changes go: which keys it

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 )
 
 // statusTimeout leaves a scrape time to answer while Redis hangs.
@@ -19,52 +19,52 @@ type gauge[T any] struct {
 	read func(T) float64
 }
 
-func aggregateGauge(name, help string, read func(admin.Aggregate) float64) gauge[admin.Aggregate] {
-	return gauge[admin.Aggregate]{prometheus.NewDesc("settle_"+name, help, []string{"aggregate"}, nil), read}
+func aggregateGauge(name, help string, read func(ops.Aggregate) float64) gauge[ops.Aggregate] {
+	return gauge[ops.Aggregate]{prometheus.NewDesc("settle_"+name, help, []string{"aggregate"}, nil), read}
 }
 
-var aggregateGauges = []gauge[admin.Aggregate]{
+var aggregateGauges = []gauge[ops.Aggregate]{
 	aggregateGauge("backlog_events", "Events that no worker has read yet, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.Backlog) }),
+		func(a ops.Aggregate) float64 { return float64(a.Backlog) }),
 	aggregateGauge("pending_keys", "Stale keys, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.Pending) }),
+		func(a ops.Aggregate) float64 { return float64(a.Pending) }),
 	aggregateGauge("runnable_keys", "Keys that are due and wait only for a free slot, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.Runnable) }),
+		func(a ops.Aggregate) float64 { return float64(a.Runnable) }),
 	aggregateGauge("running_keys", "Rebuilds under way, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.Running) }),
+		func(a ops.Aggregate) float64 { return float64(a.Running) }),
 	aggregateGauge("active_keys", "Keys that are being rebuilt or wait only for a free slot, fleet-wide. Scale on this.",
-		func(a admin.Aggregate) float64 { return float64(a.Running + a.Runnable) }),
+		func(a ops.Aggregate) float64 { return float64(a.Running + a.Runnable) }),
 	aggregateGauge("failing_keys", "Keys in retry or parked, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.Failing) }),
+		func(a ops.Aggregate) float64 { return float64(a.Failing) }),
 	aggregateGauge("oldest_wait_seconds", "Age of the oldest event that no rebuild covers, fleet-wide.",
-		func(a admin.Aggregate) float64 { return float64(a.OldestWait) }),
+		func(a ops.Aggregate) float64 { return float64(a.OldestWait) }),
 	aggregateGauge("workers", "Live workers that handle the aggregate.",
-		func(a admin.Aggregate) float64 { return float64(a.Workers) }),
+		func(a ops.Aggregate) float64 { return float64(a.Workers) }),
 	aggregateGauge("paused", "1 if the aggregate is paused.",
-		func(a admin.Aggregate) float64 { return oneIf(a.Paused) }),
+		func(a ops.Aggregate) float64 { return oneIf(a.Paused) }),
 }
 
 var (
 	routeGauges  = feedGauges("route", "messages")
-	outboxGauges = append(feedGauges("outbox", "rows"), gauge[admin.Feed]{
+	outboxGauges = append(feedGauges("outbox", "rows"), gauge[ops.Feed]{
 		prometheus.NewDesc("settle_outbox_gaps", "Ways in which a change can pass the outbox by, such as a disabled trigger.", []string{"outbox"}, nil),
-		func(f admin.Feed) float64 { return float64(len(f.Gaps)) },
+		func(f ops.Feed) float64 { return float64(len(f.Gaps)) },
 	})
 	audits  = prometheus.NewDesc("settle_audits_total", "Keys that audits have checked, fleet-wide.", []string{"aggregate", "result"}, nil)
 	redisUp = prometheus.NewDesc("settle_redis_up", "1 if this scrape could read the fleet's state from Redis.", nil, nil)
 )
 
-func feedGauges(kind, unit string) []gauge[admin.Feed] {
+func feedGauges(kind, unit string) []gauge[ops.Feed] {
 	desc := func(name, help string) *prometheus.Desc {
 		return prometheus.NewDesc("settle_"+kind+"_"+name, help, []string{kind}, nil)
 	}
-	return []gauge[admin.Feed]{
+	return []gauge[ops.Feed]{
 		{desc("lag_"+unit, "The "+unit+" that wait to become invalidations."),
-			func(f admin.Feed) float64 { return float64(f.Lag) }},
+			func(f ops.Feed) float64 { return float64(f.Lag) }},
 		{desc("oldest_wait_seconds", "Age of the oldest of the "+unit+" that wait."),
-			func(f admin.Feed) float64 { return float64(f.OldestWait) }},
+			func(f ops.Feed) float64 { return float64(f.OldestWait) }},
 		{desc("failing", "1 if the "+kind+" reports an error."),
-			func(f admin.Feed) float64 { return oneIf(f.Error != "") }},
+			func(f ops.Feed) float64 { return oneIf(f.Error != "") }},
 	}
 }
 
@@ -78,7 +78,7 @@ func oneIf(condition bool) float64 {
 // fleetCollector reads the fleet's gauges at each scrape. What it cannot read it
 // leaves out, since a zero would tell an autoscaler that all is well.
 type fleetCollector struct {
-	fleet admin.Fleet
+	fleet ops.Fleet
 	log   zerolog.Logger
 }
 
@@ -113,7 +113,7 @@ func (c fleetCollector) Collect(metrics chan<- prometheus.Metric) {
 }
 
 // collectAudits counts wrong keys from zero even before any audit, or increase() would miss what the first one finds.
-func collectAudits(metrics chan<- prometheus.Metric, aggregate admin.Aggregate) {
+func collectAudits(metrics chan<- prometheus.Metric, aggregate ops.Aggregate) {
 	results, counts := []string{"wrong"}, map[string]int64{}
 	if aggregate.Audit != nil {
 		results, counts = append(results, "right", "unstable", "skipped", "failed"), aggregate.Audit.Results

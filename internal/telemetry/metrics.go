@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/rs/zerolog"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
@@ -37,7 +37,7 @@ func NewMetrics(s *store.Store, aggregates []string, log zerolog.Logger) *Metric
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		fleetCollector{admin.New(s), log},
+		fleetCollector{ops.New(s), log},
 	)
 	auto, byAggregate := promauto.With(registry), []string{"aggregate"}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {

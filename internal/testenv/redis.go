@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/settle/settle/internal/embedded"
+	"github.com/settle/settle/internal/base/embedded"
 )
 
 // A Redis is a real server that one test owns.

@@ -59,7 +59,7 @@ var mutants = []mutant{{
 	fault: flushScripts, breaks: history.NoLostChange,
 }, {
 	name:  "no wait for sources",
-	file:  "internal/barrier/wait.go",
+	file:  "internal/proof/wait.go",
 	old:   "if drain || w.isSource(aggregate, path) {",
 	new:   "if drain {",
 	fault: flushScripts, breaks: history.SettledRead,

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/client/audit"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/testenv"
-	"github.com/settle/settle/internal/wake"
 )
 
 func TestAuditFindsEachOmissionAmongHonestWrites(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
 )
@@ -86,9 +86,9 @@ func (s *site) settled(aggregate, key string) string {
 	return s.read(aggregate, key, client.Settled())
 }
 
-func (s *site) status() admin.Status {
+func (s *site) status() ops.Status {
 	s.Helper()
-	status, err := admin.New(store.New(s.client.Redis(), "")).Status(s.Context())
+	status, err := ops.New(store.New(s.client.Redis(), "")).Status(s.Context())
 	require.NoError(s, err)
 	return status
 }

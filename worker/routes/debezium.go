@@ -12,7 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 // A change is an entry that Debezium Server has written: one field named by the row's

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/settle/settle/internal/template"
+	"github.com/settle/settle/internal/base/template"
 )
 
 const (

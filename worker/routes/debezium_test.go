@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/settle/settle/internal/admin"
+	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker/routes"
@@ -94,7 +94,7 @@ func TestStatusSaysHowToGetOldRowsUntilTheyCome(t *testing.T) {
 	rdb := testenv.StartRedis(t).Client()
 	start(t, rdb, routes.Route{Name: byID.Name, Source: byID.Source, Invalidate: toBoard("{after.shop}")})
 	warnings := func() string {
-		status, err := admin.New(store.New(rdb, "")).Status(t.Context())
+		status, err := ops.New(store.New(rdb, "")).Status(t.Context())
 		require.NoError(t, err)
 		return fmt.Sprint(status.Routes)
 	}

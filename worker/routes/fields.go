@@ -11,7 +11,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/settle/settle/internal/wire"
+	"github.com/settle/settle/internal/base/wire"
 )
 
 // plainEntry is a key in the metadata of a message that was a plain stream

@@ -16,9 +16,9 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/testenv"
-	"github.com/settle/settle/internal/wire"
 	"github.com/settle/settle/worker/routes"
 )
 

@@ -14,10 +14,10 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/barrier"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wake"
 )
 
 const (
@@ -36,7 +36,7 @@ type route struct {
 	store      *store.Store
 	courier    *store.Courier
 	finder     event.Finder
-	answerer   barrier.Answerer
+	answerer   proof.Answerer
 	aggregates []string      // of its targets, each once
 	shared     *sharedSource // nil if no replica with another definition would take its messages
 	log        zerolog.Logger

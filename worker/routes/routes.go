@@ -32,9 +32,9 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/template"
-	"github.com/settle/settle/internal/wake"
 )
 
 // A Route says which messages invalidate what.

@@ -1,0 +1,246 @@
+package follow
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/capture/follow/pgtree"
+)
+
+// These bound the work on views and CTEs that are used many times over.
+const mostScans, mostQueries = 256, 4096
+
+// An analysis finds a query's scans, what it reads of each, and the conditions on them.
+type analysis struct {
+	*catalog
+	query      Query
+	scans      []*scan
+	queries    int
+	refusals   []string
+	readsClock bool
+	isParsed   map[string]bool // the parts of the key that are compared as something else than text
+}
+
+func newAnalysis(c *catalog, q Query) *analysis {
+	return &analysis{catalog: c, query: q, isParsed: map[string]bool{}}
+}
+
+// A scan is one mention of a table.
+type scan struct {
+	relation      *relation
+	reads         map[*column]bool
+	readsWholeRow bool
+	conditions    []condition
+	behind        string // what has kept a condition from it, if anything
+
+	pinned map[*column]string // to a part of the key
+	paths  []path             // nil until it is settled
+}
+
+// A scope is one level of a query, at one place where it is used.
+type scope struct {
+	*analysis
+	node   *pgtree.Node // a QUERY; nil for a policy
+	parent *scope
+	params []value // $1 and so on
+	role   oid     // whose row security holds
+
+	sources    map[int64]*source
+	values     map[*pgtree.Node]value
+	subqueries map[*pgtree.Node]*scope // of SUBLINKs
+	compared   *source                 // the subquery of the IN whose test is being read
+	asCompared *source                 // this query, if it is that of an IN
+}
+
+// A source is one item of a FROM.
+type source struct {
+	// column returns a column's value, from 1, and notes that it is read. 0 is the whole row.
+	column func(number int64) value
+	scope  *scope // of the FROM
+}
+
+// readStatement reads the query itself.
+func (a *analysis) readStatement(node *pgtree.Node) {
+	var params []value
+	for _, arg := range a.query.Args {
+		params = append(params, valueOfHole(holeOf(arg)))
+	}
+	if a.err == nil {
+		a.readQuery(node, &scope{analysis: a, params: params, role: a.role}).readOutputs()
+	}
+}
+
+// widenIfUntested trusts nothing but the tables' names in the tree of a later PostgreSQL.
+func (a *analysis) widenIfUntested() (warnings []string) {
+	if a.version <= newestVersion {
+		return nil
+	}
+	for _, s := range a.scans {
+		s.conditions, s.readsWholeRow, s.behind = nil, true, "a version of PostgreSQL that is new to Settle"
+	}
+	return []string{fmt.Sprintf("this release knows PostgreSQL %d to %d, so on %d each change invalidates all keys; upgrade Settle", oldestVersion, newestVersion, a.version)}
+}
+
+// failOnUnknown gives up on something that may read tables in a way that this package does not know.
+func (a *analysis) failOnUnknown(format string, args ...any) {
+	a.fail(fmt.Errorf("the query has %s, which Settle does not know; list its triggers yourself", fmt.Sprintf(format, args...)))
+}
+
+func (s *scope) child(node *pgtree.Node) *scope {
+	return &scope{
+		analysis: s.analysis, node: node, parent: s, params: s.params, role: s.role,
+		sources: map[int64]*source{}, values: map[*pgtree.Node]value{}, subqueries: map[*pgtree.Node]*scope{},
+	}
+}
+
+// readQuery reads all that decides which rows a query has. Its outputs are read only when they are used.
+func (a *analysis) readQuery(node *pgtree.Node, parent *scope) *scope {
+	const selectCommand = 1
+	s := parent.child(node)
+	switch a.queries++; {
+	case a.err != nil:
+		return parent.child(nil)
+	case a.queries > mostQueries || len(a.scans) > mostScans:
+		a.fail(fmt.Errorf("with its views and functions put in, the query reads tables more than %d times, or has over %d parts", mostScans, mostQueries))
+		return parent.child(nil)
+	case node.Kind() != "QUERY" || node.Int("commandType") != selectCommand || node.Is("hasModifyingCTE"):
+		a.refuse("it changes data, and only a SELECT can be followed")
+		return parent.child(nil)
+	}
+
+	s.readJoin(node.Field("jointree"))
+	for _, branch := range branchesOf(node.Field("setOperations")) {
+		s.source(branch)
+	}
+	for _, field := range []string{"havingQual", "limitCount", "limitOffset", "windowClause"} {
+		s.value(node.Field(field))
+	}
+	shapesRows := node.Is("hasTargetSRFs") || comparesRows(node.Field("setOperations"))
+	for _, entry := range node.List("targetList") {
+		if isSortedOrGrouped := entry.Int("ressortgroupref") != 0; isSortedOrGrouped || shapesRows {
+			s.outputOf(entry)
+		}
+	}
+	return s
+}
+
+func (a *analysis) refuse(refusal string) {
+	if !slices.Contains(a.refusals, refusal) {
+		a.refusals = append(a.refusals, refusal)
+	}
+}
+
+// refuseUnlessAccepted refuses something whose changes no trigger would see.
+func (a *analysis) refuseUnlessAccepted(name Table, what string) {
+	isAccepted := slices.ContainsFunc(a.query.Accept, func(accepted string) bool {
+		accepted = strings.TrimSuffix(strings.TrimSpace(accepted), "()")
+		return strings.EqualFold(accepted, name.Name) || strings.EqualFold(accepted, name.Schema+"."+name.Name)
+	})
+	if !isAccepted {
+		a.refuse(fmt.Sprintf("%s %s; if it reads nothing that changes, or you invalidate for it yourself, add it to sql.accept", name, what))
+	}
+}
+
+// The values of JOINEXPR's jointype.
+const innerJoin, leftJoin, rightJoin = 0, 1, 3
+
+// readJoin reads a FROM, or a part of one, and returns its sources.
+func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
+	var narrowed []*source // by the node's condition
+	switch node.Kind() {
+	case "RANGETBLREF":
+		return []*source{s.source(node.Int("rtindex"))}
+	case "JOINEXPR":
+		left, right := s.readJoin(node.Field("larg")), s.readJoin(node.Field("rarg"))
+		sources = slices.Concat(left, right)
+		// An outer join keeps the rows of one side, or of both, whatever its condition says.
+		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[node.Int("jointype")]
+	case "FROMEXPR":
+		for _, item := range node.List("fromlist") {
+			sources = append(sources, s.readJoin(item)...)
+		}
+		narrowed = sources
+	default:
+		s.failOnUnknown("a FROM item of the kind %q", node.Kind())
+		return nil
+	}
+	s.implied(node.Field("quals"), narrowed).apply()
+	return sources
+}
+
+// branchesOf lists the sources that a UNION, INTERSECT or EXCEPT combines.
+func branchesOf(operation *pgtree.Node) []int64 {
+	switch operation.Kind() {
+	case "":
+		return nil
+	case "RANGETBLREF":
+		return []int64{operation.Int("rtindex")}
+	}
+	return append(branchesOf(operation.Field("larg")), branchesOf(operation.Field("rarg"))...)
+}
+
+// comparesRows reports whether a set operation is anything but UNION ALL.
+func comparesRows(operation *pgtree.Node) bool {
+	const union = 1
+	if operation.Kind() != "SETOPERATIONSTMT" {
+		return false
+	}
+	return operation.Int("op") != union || !operation.Is("all") || comparesRows(operation.Field("larg")) || comparesRows(operation.Field("rarg"))
+}
+
+// outputs lists the entries of the select list.
+func (s *scope) outputs() []*pgtree.Node {
+	return slices.DeleteFunc(slices.Clone(s.node.List("targetList")), func(entry *pgtree.Node) bool { return entry.Is("resjunk") })
+}
+
+func (s *scope) readOutputs() { s.output(0) }
+
+// output is the column of a source that is this query.
+func (s *scope) output(number int64) value {
+	outputs := s.outputs()
+	if number > 0 && number <= int64(len(outputs)) {
+		return s.outputOf(outputs[number-1])
+	}
+	for _, entry := range outputs {
+		s.outputOf(entry)
+	}
+	return value{}
+}
+
+func (s *scope) outputOf(entry *pgtree.Node) value {
+	var v value
+	if branches := branchesOf(s.node.Field("setOperations")); branches != nil {
+		var alternatives []value
+		for _, branch := range branches {
+			alternatives = append(alternatives, s.source(branch).column(entry.Int("resno")).from(s.source(branch)))
+		}
+		v = anyOfValues(alternatives)
+	} else {
+		v = s.value(entry.Field("expr"))
+	}
+	v.targets = slices.DeleteFunc(slices.Clone(v.targets), func(t target) bool { return t.source.scope != s })
+	if obstacle := s.obstacleTo(entry); obstacle != "" {
+		return v.behind(obstacle)
+	}
+	return v
+}
+
+// obstacleTo names what, if anything, lets a row of this query bear on output rows that
+// have another value in this column. A condition on the column then says nothing of the row.
+func (s *scope) obstacleTo(entry *pgtree.Node) string {
+	isAmong := func(clauses []*pgtree.Node) bool {
+		return slices.ContainsFunc(clauses, func(clause *pgtree.Node) bool { return clause.Int("tleSortGroupRef") == entry.Int("ressortgroupref") })
+	}
+	switch {
+	case s.node.Field("limitCount") != nil || s.node.Field("limitOffset") != nil:
+		return "a LIMIT or OFFSET"
+	case s.node.Field("groupingSets") != nil:
+		return "grouping sets"
+	case s.node.Is("hasDistinctOn") && !isAmong(s.node.List("distinctClause")):
+		return "a DISTINCT ON of other columns"
+	case slices.ContainsFunc(s.node.List("windowClause"), func(window *pgtree.Node) bool { return !isAmong(window.List("partitionClause")) }):
+		return "a window that is not partitioned by that column"
+	}
+	return ""
+}

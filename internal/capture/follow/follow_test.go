@@ -1,0 +1,135 @@
+package follow_test
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/testenv"
+)
+
+const schema = `
+	create table c (id int primary key, name text, rep bigint, ratio float8);
+	create table i (id int primary key, c int, day date, total numeric, note text);
+	create table l (id int primary key, i int, qty int);
+	create index on i (c);
+	create view big as select id, c, total, note from i where total > 9;
+	create materialized view frozen as select * from c;
+	create function total_of(customer int) returns numeric language sql stable as 'select sum(total) from i where c = total_of.customer;';
+	create function lines_of(int) returns table (id int, qty int) language sql stable begin atomic select id, qty from l where i = $1; end;
+	create function hidden() returns int language plpgsql immutable as 'begin return (select count(*) from c); end';
+	create function loops(n int) returns int language sql as 'select loops(n)';`
+
+func describe(d *follow.Derivation) string {
+	var lines []string
+	for _, rule := range d.Rules {
+		columns := strings.Join(rule.Columns, " ")
+		if rule.AnyUpdate {
+			columns = "*"
+		}
+		lines = append(lines, fmt.Sprintf("%s(%s): %s", rule.Table, columns, rule.Describe()))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func TestEachScanGetsTheNarrowestRuleThatIsSure(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema)
+	const untied = "all keys: no equality on a plain column ties it to the key"
+	for query, want := range map[string]string{
+		"select total from i where c = $1; -- mine":                                                      "i(c total): the key is c",
+		"select to_json(i) from i where c = $1":                                                          "i(*): the key is c",
+		"select total from big where c = $1":                                                             "i(c total): the key is c",
+		"select total from i where c::text = $1":                                                         "i(c total): the key is c",
+		"select name from c where id = $1 or rep = $1":                                                   "c(id name rep): the key is id; c(id name rep): the key is rep",
+		"select name from c where id = $1 or name = ''":                                                  "c(id name): all keys: a branch of an OR or a UNION does not lead to the key",
+		"select name from c where ratio = $1":                                                            "c(name ratio): all keys: equal values of the type of ratio may be written differently",
+		"select name from c where name = $1::int::text":                                                  "c(name): " + untied,
+		"select qty from i join l on l.i = i.id where c = $1":                                            "i(c id): the key is c; l(i qty): looked up through i",
+		"select total from c left join i on i.c = c.id where c.id = $1":                                  "c(id): the key is id; i(c total): the key is c",
+		"select total from c left join i on i.c = c.id and i.id = $1":                                    "c(id): " + untied + "; i(c id total): the key is id",
+		"select qty from i full join l on l.i = i.id and i.c = $1":                                       "i(c id): " + untied + "; l(i qty): " + untied,
+		"select name from c where exists (select * from i where c = c.id and i.id = $1)":                 "i(c id): the key is id; c(id name): looked up through i",
+		"select name from c where not exists (select from i where c = c.id and i.id = $1)":               "c(id name): " + untied + "; i(c id): the key is id",
+		"select name from c where exists (select max(id) from i where c = c.id and id = $1)":             "c(id name): " + untied + "; i(c id): the key is id",
+		"select name from c where rep = $1 and id in (select c from i)":                                  "c(id name rep): the key is rep; i(c): looked up through c",
+		"select name from c where rep = $1 and id not in (select c from i)":                              "c(id name rep): the key is rep; i(c): " + untied,
+		"with s as materialized (select c, sum(total) t from i group by 1) select t from s where c = $1": "i(c total): the key is c",
+		"select r from (select c, rank() over (partition by c order by total) r from i) s where c = $1":  "i(c total): the key is c",
+		"select r from (select c, rank() over (order by total) r from i) s where c = $1":                 "i(c total): all keys: no condition reaches it past a window that is not partitioned by that column",
+		"select c from (select c from i order by id limit 3) s where c = $1":                             "i(c id): all keys: no condition reaches it past a LIMIT or OFFSET",
+		"select 1 from (select id from c union all select c from i) s where id = $1":                     "c(id): the key is id; i(c): the key is c",
+		"select total_of($1)":                                "i(c total): the key is c",
+		"select x.qty from i, lines_of(i.id) x where c = $1": "i(c id): the key is c; l(i qty): looked up through i",
+		"with recursive t as (select id from c where id = $1 union select c.id from c join t on rep = t.id) select * from t": "c(id): the key is id; c(id rep): all keys: no condition reaches it past a recursion",
+	} {
+		d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: query, Args: []string{"{key}"}})
+		if assert.NoError(t, err, query) {
+			assert.Equal(t, want, describe(d), query)
+			assert.Empty(t, d.Refusals, query)
+		}
+	}
+}
+
+func TestPartOfAKeyGivesAPrefixOrATag(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema)
+	q := follow.Query{
+		Text:       "select name, qty, (select count(*) from i where day = $2) from c join i on i.c = c.id join l on l.i = i.id where c.id = $1 and day = $2",
+		KeyPattern: `(?P<who>\d+)/(?P<day>[\d-]+)`, Args: []string{"{who}", "{day}"},
+	}
+	d, err := follow.Derive(t.Context(), db.DB.DB, q)
+	require.NoError(t, err)
+	require.Equal(t, "c(id name): looked up through i; i(c day id): the key is {c}/{day}; i(day): the tag is settle:day={day}; l(i qty): looked up through i",
+		strings.Join(slices.Sorted(strings.SplitSeq(describe(d), "; ")), "; "))
+	tags, err := follow.Tags(q)
+	require.NoError(t, err)
+	require.Equal(t, "[settle:day={day}]", fmt.Sprint(tags))
+
+	q.Text = "select name, $2::date from c where id = $1"
+	d, err = follow.Derive(t.Context(), db.DB.DB, q)
+	require.NoError(t, err)
+	require.Equal(t, "c(id name): the prefix is {id}/", describe(d))
+}
+
+func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema)
+	for query, name := range map[string]string{
+		"select hidden()": "hidden", "select loops(1)": "loops", "select * from frozen": "frozen", "select count(*) from pg_class": "pg_class",
+		"select query_to_xml('table c', true, true, '')": "query_to_xml",
+	} {
+		d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: query})
+		require.NoError(t, err, query)
+		require.ErrorContains(t, d.Err(), name)
+		d, err = follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: query, Accept: []string{name}})
+		require.NoError(t, cmp.Or(err, d.Err()), query)
+	}
+	d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: "delete from l"})
+	require.ErrorContains(t, cmp.Or(err, d.Err()), "only a SELECT")
+	_, err = follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: "select 1; drop table l"})
+	require.Error(t, err)
+	require.Zero(t, db.Int("select count(*) from l"))
+}
+
+func TestClockAndMissingIndexAreNamed(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema)
+	for _, clock := range []string{"current_date", "now()", "'today'"} {
+		q := follow.Query{Text: "select total from l join i on i.id = l.i where l.id = $1 and day < " + clock, Args: []string{"{key}"}}
+		d, err := follow.Derive(t.Context(), db.DB.DB, q)
+		require.NoError(t, err)
+		require.Contains(t, fmt.Sprint(d.Warnings), "refresh")
+		require.Equal(t, []string{"create index on l (i)"}, d.MissingIndexes())
+	}
+}

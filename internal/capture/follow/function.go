@@ -1,0 +1,98 @@
+package follow
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/capture/follow/pgtree"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database/sqltext"
+)
+
+var (
+	clockFunction = regexp.MustCompile(`^(now|timeofday|(clock|statement|transaction)_timestamp)$`)
+	clockLiteral  = regexp.MustCompile(`(?i)^'\s*(now|today|tomorrow|yesterday)\b[^']{0,12}'$`)
+	// These built-in functions read what their arguments name.
+	readingFunction = regexp.MustCompile(`^((query|table|cursor|schema|database)_to_xml.*|ts_stat|ts_rewrite|lo_get|loread|(next|curr|last|set)val|` +
+		`pg_(read|ls|stat|sequence)_.*|pg_.*_size)$`)
+)
+
+func (s *scope) readFunction(call *pgtree.Node) value {
+	const firstCastFormat, lastCastFormat = 1, 2
+	f, args, result := s.function(call.Int("funcid")), call.List("args"), s.sqlType(call.Int("funcresulttype"))
+	if body := s.readCall(f, args); body != nil {
+		if body.readOutputs(); len(body.outputs()) == 1 {
+			only := body.output(1)
+			return value{family: only.family, origins: only.origins}.as(result)
+		}
+		return value{}
+	}
+
+	isCast := call.Int("funcformat") >= firstCastFormat && call.Int("funcformat") <= lastCastFormat
+	switch {
+	case f.id < firstUserOID && isCast && len(args) == 1 && result.kind == keyform.Integer:
+		return s.value(args[0]).as(result)
+	case f.isBuiltIn("current_setting") && args[0].Kind() == "CONST":
+		for name, text := range s.query.Settings {
+			if strings.EqualFold(name, args[0].Text()) {
+				return valueOfHole(holeOf(text)).as(result)
+			}
+		}
+	}
+	return value{}
+}
+
+// readCall reads a function's arguments and, if it is written in SQL, returns its body. The
+// caller must read the outputs that it uses.
+func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
+	var params []value
+	for _, arg := range args {
+		v := s.value(arg)
+		params = append(params, value{family: v.family, origins: v.origins, isKeys: v.isKeys})
+	}
+	if f.isVariadic || slices.ContainsFunc(args, func(arg *pgtree.Node) bool { return arg.Kind() == "NAMEDARGEXPR" }) {
+		params = nil // they are not in the order of the parameters
+	}
+
+	switch {
+	case f.id < firstUserOID:
+		s.readsClock = s.readsClock || clockFunction.MatchString(f.Name) || f.Name == "age" && len(args) == 1
+		if readingFunction.MatchString(f.Name) {
+			s.refuseUnlessAccepted(Table{"public", f.Name}, "is a function that reads what no trigger sees")
+		}
+	case f.parts != nil:
+		for _, part := range f.parts {
+			s.readAllOf(s.function(part))
+		}
+	case f.isPure:
+	case s.bodyOf(f) == nil || f.isBeingRead:
+		s.refuseUnlessAccepted(f.Table, "is a function that Settle cannot see into")
+	default:
+		f.isBeingRead = true
+		defer func() { f.isBeingRead = false }()
+		root := (&scope{analysis: s.analysis, params: params, role: s.analysis.role}).child(nil)
+		root.value(f.defaults)
+		body := s.readQuery(f.body, root)
+		if !f.returnsSet {
+			body.readOutputs() // while a call of itself can be told
+		}
+		return body
+	}
+	return nil
+}
+
+// readAllOf reads a function of whose arguments nothing is known, as that of an operator.
+func (s *scope) readAllOf(f *function) {
+	if body := s.readCall(f, nil); body != nil {
+		body.readOutputs()
+	}
+}
+
+func (a *analysis) clockWarnings() []string {
+	hasClockLiteral := slices.ContainsFunc(sqltext.Postgres.Tokens(a.query.Text), func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) })
+	if a.query.Refreshes || !a.readsClock && !hasClockLiteral {
+		return nil
+	}
+	return []string{"the query reads the clock, so its value ages while no row changes; set refresh to the age that you can bear"}
+}

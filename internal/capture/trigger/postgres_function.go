@@ -1,0 +1,120 @@
+package trigger
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database/sqltext"
+)
+
+var postgres = speech{literal: sqltext.Text, concat: joinedByBars, array: "json_build_array(%s)::text"}
+
+// mostTexts bounds what one statement's trigger holds in memory. Past it, all keys are invalidated.
+const mostTexts = 1_000_000
+
+var notInFunctionName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// function returns the name of the one that all of the table's triggers run.
+func (t *Table) function() string {
+	family := "outbox"
+	if t.IsFollowed {
+		family = "follow"
+	}
+	readable := strings.Trim(notInFunctionName.ReplaceAllString(strings.ToLower(t.String()), "_"), "_")
+	return fmt.Sprintf("settle_%s_%.36s_%s", family, readable, t.hash())
+}
+
+func columnOf(row string) textOf {
+	return func(column string) string { return "(" + keyform.PostgresSQL(row+"."+sqltext.Name(column)) + ")" }
+}
+
+// image returns the rule's columns as one text, because some types (json) have no equality.
+func image(row string, rule Rule) string {
+	columns := each(rule.Columns, func(column string) string { return row + "." + sqltext.Name(column) })
+	return fmt.Sprintf(`row(%s)::text collate "C"`, strings.Join(columns, ", "))
+}
+
+// body is the function's source. It finds each rule's texts first, and writes them afterwards: a
+// block that catches errors costs a transaction ID only if it writes.
+func (t *Table) body() string {
+	var declarations, onRow, onInsert, onDelete, onUpdate, writes, areTooMany []string
+	isLost := "tg_op = 'TRUNCATE'"
+	for i, rule := range t.Rules {
+		found := fmt.Sprint("found", i+1)
+		declarations = append(declarations, found+" text[];")
+		onRow = append(onRow, foundInRow(found, rule))
+		onInsert = append(onInsert, foundIn(found, rule, "new_rows"))
+		onDelete = append(onDelete, foundIn(found, rule, "old_rows"))
+		onUpdate = append(onUpdate, foundInUpdate(found, rule))
+		areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, mostTexts))
+
+		into, values := postgres.insertion(rule, "filled", "cause")
+		writes = append(writes, fmt.Sprintf("if %s <> '{}' then %s select %s from unnest(%[1]s) as filled where filled is not null; end if;", found, into, values))
+	}
+	if slices.ContainsFunc(t.Rules, func(rule Rule) bool { return rule.Target.Lookup != nil }) {
+		isLost += " or to_regclass('settle_lookups') is null"
+	}
+	return fmt.Sprintf(`
+declare
+    cause text := tg_table_name || '.' || lower(tg_op);
+    is_lost boolean := %s;
+%sbegin
+    -- A migration must not fail the app's writes. Settle reports the gap.
+    if to_regclass('settle_outbox') is null then return null; end if;
+    -- The ids of a subscriber's own rows would collide with those that it is sent.
+    if current_setting('session_replication_role') = 'replica' then
+        if exists (select from pg_stat_subscription where pid = pg_backend_pid()) then return null; end if;
+    end if;
+
+    begin
+        if is_lost then
+            null;
+        elsif tg_level = 'ROW' then
+%s        elsif tg_op = 'INSERT' then
+%s        elsif tg_op = 'DELETE' then
+%s        else
+%s        end if;
+    exception when others then -- as when a column has gone
+        is_lost := true;
+    end;
+
+    if is_lost or %s then
+%s        return null;
+    end if;
+%s    return null;
+end
+`, isLost, lines(4, declarations...), lines(12, onRow...), lines(12, onInsert...), lines(12, onDelete...), lines(12, onUpdate...),
+		strings.Join(areTooMany, " or "), lines(8, postgres.insertAll(t.Aggregates(), "cause", "")...), lines(4, writes...))
+}
+
+// foundInRow relies on the row that an INSERT or a DELETE lacks reading as NULL.
+func foundInRow(found string, rule Rule) string {
+	before, after := postgres.text(rule, columnOf("old")), postgres.text(rule, columnOf("new"))
+	assignment := fmt.Sprintf("%s := array[%s, nullif(%s, %[2]s)];", found, before, after)
+	if rule.AnyUpdate {
+		return assignment
+	}
+	return fmt.Sprintf("if tg_op <> 'UPDATE' or %s <> %s then %s end if;", image("old", rule), image("new", rule), assignment)
+}
+
+func foundIn(found string, rule Rule, rows string) string {
+	return fmt.Sprintf("%s := array(select distinct %s from %s as r limit %d);", found, postgres.text(rule, columnOf("r")), rows, mostTexts)
+}
+
+// foundInUpdate pairs old rows with new ones by their place: two that are alike have the same hash,
+// and cancel out. A join would be planned once, perhaps for one row, and then take for ever on many.
+func foundInUpdate(found string, rule Rule) string {
+	text := postgres.text(rule, columnOf("r"))
+	switch {
+	case rule.AnyUpdate:
+		return fmt.Sprintf("%s := array(select %s from old_rows as r union select %[2]s from new_rows as r limit %d);", found, text, mostTexts)
+	case len(rule.Columns) == 0:
+		return "null;"
+	}
+	side := fmt.Sprintf("select %s, hashtextextended(%s, row_number() over ())", text, image("r", rule))
+	return fmt.Sprintf("%s := array(select c.filled from (%s from old_rows as r union all %[2]s from new_rows as r) as c (filled, hash) "+
+		"group by c.filled having bit_xor(c.hash) <> 0 limit %d);", found, side, mostTexts)
+}

@@ -1,0 +1,137 @@
+package trigger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/database/sqltext"
+)
+
+// A slot is a trigger that a table or a descendant needs, and what is there.
+type slot struct {
+	table, name        string
+	depth              int
+	isForeign          bool
+	isPartition        bool
+	isSubscribed       bool
+	shape              string
+	installed, enabled string // its name and tgenabled; empty if there is none
+	source             string // of its function
+	hasStyles          bool   // its function sets them all
+}
+
+// inspectPostgres reads only the catalogue, which needs no right to the table itself.
+func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state State, err error) {
+	styled, err := state.readPostgresColumns(ctx, db, t)
+	if err != nil {
+		return state, err
+	}
+	if state.checkColumns(t); len(state.Gaps) > 0 {
+		return state, nil
+	}
+	fields := func(s *slot) []any {
+		return []any{&s.table, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed, &s.shape, &s.installed, &s.enabled, &s.source, &s.hasStyles}
+	}
+	// A trigger's row is written anew when it is disabled, so its xmin shows that even once it is enabled again.
+	slots, err := database.Collect(ctx, db, fields, `
+		select id::regclass::text, name, depth, relkind = 'f', relispartition, exists (select from pg_subscription_rel where srrelid = id),
+			concat(id, ':', relfilenode, ':', tg.xmin, ':', to_regclass('settle_outbox')::oid),
+			coalesce(tgname, ''), coalesce(tgenabled::text, ''), case when depth = 0 then coalesce(prosrc, '') else '' end, `+hasStyles+`
+		from (`+family("$1")+`) as wanted
+		left join (pg_trigger tg join pg_proc on pg_proc.oid = tgfoid and proname = $2) on tgrelid = id and tgtype = kind
+		order by depth, id, kind`, t.String(), t.function())
+	if err != nil {
+		return state, err
+	}
+
+	var shapes []string
+	for _, s := range slots {
+		shapes = append(shapes, s.shape)
+	}
+	isReleased, rowTrigger, err := findReleased(ctx, db, t)
+	state.Shape = shortHash(strings.Join(append(shapes, rowTrigger.shape), " "))
+	for _, s := range slots {
+		if isReplacedByRowTrigger := isReleased && s.depth == 0 && s.name != "truncate"; isReplacedByRowTrigger {
+			s.installed, s.enabled = rowTrigger.installed, rowTrigger.enabled
+		}
+		if gap := s.gap(t, isReleased); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
+			state.Gaps = append(state.Gaps, gap)
+		}
+	}
+	if column := t.lookupInputAmong(styled); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
+		state.addGap("the triggers' function on %s writes %s in the style of each session; %s", t, sqltext.Name(column), Remedy)
+	}
+	if isReleased {
+		state.Warnings = append(state.Warnings, fmt.Sprintf("the triggers on %s are an earlier release's, which write a row for each row, and fail the app's writes if a column goes; %s", t, Remedy))
+	}
+	return state, err
+}
+
+func (s slot) gap(t *Table, isReleased bool) string {
+	place := t.String()
+	if s.depth > 0 {
+		place = fmt.Sprintf("%s, which inherits from %s,", s.table, t)
+	}
+	switch {
+	case s.isForeign:
+		return fmt.Sprintf("%s is a foreign table, which changes elsewhere", place)
+	case s.isSubscribed:
+		return fmt.Sprintf("%s is filled by a subscription, whose changes no trigger of Settle's sees; watch the publisher", place)
+	case s.installed == "" && s.depth > 0 && s.isPartition && s.name == "truncate":
+		return "" // a new partition; the shape shows its TRUNCATE
+	case s.installed == "":
+		return fmt.Sprintf("the %s trigger on %s is missing; %s", s.name, place, Remedy)
+	case s.depth == 0 && !isReleased && !sameWords(s.source, t.body()):
+		return fmt.Sprintf("the triggers' function on %s is out of date; %s", place, Remedy)
+	case s.enabled != "O" && s.enabled != "A":
+		return fmt.Sprintf("the trigger %s on %s is disabled; %s", s.installed, place, Remedy)
+	}
+	return ""
+}
+
+// sameWords allows for an editor or a migration tool that has changed the line ends and the indentation.
+func sameWords(a, b string) bool { return slices.Equal(strings.Fields(a), strings.Fields(b)) }
+
+// lookupInputAmong returns one of the columns from which a lookup starts, or "".
+func (t *Table) lookupInputAmong(columns []string) string {
+	for _, rule := range t.Rules {
+		for _, column := range rule.Target.Names() {
+			if rule.Target.Lookup != nil && slices.Contains(columns, column) {
+				return column
+			}
+		}
+	}
+	return ""
+}
+
+const virtualColumn = "is a virtual generated column, which reads as NULL in a trigger; make it STORED, or name the columns that it is computed from"
+
+// readPostgresColumns returns those whose text one session may write, and another read as another value.
+func (s *State) readPostgresColumns(ctx context.Context, db *database.DB, t *Table) (styled []string, err error) {
+	type column struct {
+		name, typeName     string
+		isLoose, isVirtual bool
+	}
+	columns, err := database.Collect(ctx, db, func(c *column) []any { return []any{&c.name, &c.typeName, &c.isLoose, &c.isVirtual} }, `
+		select attname, `+database.TypeNameSQL("atttypid")+`, not coalesce(collisdeterministic, true), attgenerated = 'v'
+		from pg_attribute left join pg_collation c on c.oid = attcollation where attrelid = to_regclass($1) and not attisdropped`, t.String())
+	s.Kinds = map[string]keyform.Kind{}
+	for _, c := range columns {
+		s.Kinds[c.name] = keyform.KindIn(db, c.typeName)
+		if c.isLoose && s.Kinds[c.name] == keyform.Exact {
+			s.Kinds[c.name] = keyform.Folded
+		}
+		if c.isVirtual && slices.Contains(t.columns(), c.name) {
+			s.addGap("%s of %s %s", sqltext.Name(c.name), t, virtualColumn)
+		}
+		// A type of the app's own has no name here, and may hold one of the others.
+		if slices.Contains([]string{"interval", "money", ""}, strings.TrimPrefix(c.typeName, "_")) {
+			styled = append(styled, c.name)
+		}
+	}
+	return styled, err
+}

@@ -1,0 +1,199 @@
+// Package trigger writes the triggers that turn a table's changes into outbox rows, and
+// finds the ways in which changes can pass them by.
+package trigger
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/database/sqltext"
+)
+
+// A Spec is an entry of "triggers" in settle.yaml. Names are taken as they are
+// written, letter case included.
+type Spec struct {
+	Table      string         // TABLE or SCHEMA.TABLE
+	Columns    []string       // if any, an UPDATE counts only if it changes one of these or a target's
+	Invalidate []event.Target // {name} is a column of the changed row
+}
+
+// A Table is one that is watched, with all that its changes invalidate.
+type Table struct {
+	Schema, Name string
+	Rules        []Rule
+	IsFollowed   bool // its rules were derived; those by hand have triggers of their own
+
+	specs []Spec
+}
+
+// A Rule is one target of a Table. Its holes are columns.
+type Rule struct {
+	Target template.Target
+	// An UPDATE counts if it changes one of Columns, or with AnyUpdate always.
+	Columns   []string
+	AnyUpdate bool
+}
+
+// Tables checks specs, as far as shows without a database, and gathers them by table.
+func Tables(specs []Spec) (tables []*Table, err error) {
+	for _, spec := range specs {
+		schema, name, err := sqltext.SplitTable(spec.Table)
+		if err != nil {
+			return nil, err
+		}
+		i := slices.IndexFunc(tables, func(t *Table) bool { return t.Schema == schema && t.Name == name })
+		if i < 0 {
+			i, tables = len(tables), append(tables, &Table{Schema: schema, Name: name})
+		}
+		if err := tables[i].add(spec); err != nil {
+			return nil, fmt.Errorf("trigger on %s: %w", tables[i], err)
+		}
+	}
+	return tables, nil
+}
+
+func (t *Table) add(spec Spec) error {
+	if len(spec.Invalidate) == 0 {
+		return errors.New("it invalidates nothing; give it a target")
+	}
+	var (
+		targets []template.Target
+		columns = slices.Clone(spec.Columns)
+		faults  []error
+	)
+	asColumn := func(name *string) {
+		var err error
+		if *name, err = sqltext.ParseName(*name); err != nil {
+			faults = append(faults, fmt.Errorf("column %w", err))
+		}
+	}
+	for i := range columns {
+		asColumn(&columns[i])
+	}
+	for _, raw := range spec.Invalidate {
+		target, err := template.ParseTarget(raw)
+		if err != nil {
+			return err
+		}
+		inputs := []template.Template{target.Key, target.Prefix, target.Tag}
+		if target.Lookup != nil {
+			inputs = target.Lookup.Args
+		}
+		for _, input := range inputs {
+			for i := range input {
+				if input[i].Name != "" {
+					asColumn(&input[i].Name)
+				}
+			}
+		}
+		// A row that moves to another key has changed, whatever Columns lists.
+		targets, columns = append(targets, target), append(columns, target.Names()...)
+	}
+	for _, target := range targets {
+		t.Rules = append(t.Rules, Rule{Target: target, Columns: distinct(columns), AnyUpdate: len(spec.Columns) == 0})
+	}
+	t.specs = append(t.specs, spec)
+	return errors.Join(faults...)
+}
+
+// distinct keeps the first of each.
+func distinct(items []string) (kept []string) {
+	for _, item := range items {
+		if !slices.Contains(kept, item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+func (t *Table) String() string { return sqltext.Name(t.Schema, t.Name) }
+
+// Aggregates lists those that the table's changes reach. The empty name stands for all that have tags.
+func (t *Table) Aggregates() (names []string) {
+	for _, rule := range t.Rules {
+		names = append(names, rule.Target.Aggregate)
+	}
+	return distinct(names)
+}
+
+func (t *Table) columns() (names []string) {
+	for _, rule := range t.Rules {
+		names = append(names, rule.Columns...)
+	}
+	return distinct(names)
+}
+
+// hash tells the table's triggers from those of others.
+func (t *Table) hash() string { return shortHash(t.String()) }
+
+func shortHash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }
+
+// A State is what was found of one table's triggers.
+type State struct {
+	Gaps     []string // changes may be missed
+	Warnings []string
+	// Shape changes when the table's rows may have, with no trigger fired.
+	Shape string
+	Kinds map[string]keyform.Kind // of its columns
+}
+
+// Remedy mends most gaps.
+const Remedy = "run what `settle outbox sql` prints"
+
+func (s *State) addGap(format string, args ...any) {
+	s.Gaps = append(s.Gaps, fmt.Sprintf(format, args...))
+}
+
+// checkColumns needs Kinds, which is empty if there is no such table.
+func (s *State) checkColumns(t *Table) {
+	if len(s.Kinds) == 0 {
+		s.addGap("the table %s does not exist; names are taken as written, letter case included", t)
+		return
+	}
+	for _, column := range t.columns() {
+		if _, exists := s.Kinds[column]; !exists {
+			s.addGap("the table %s has no column %s, which its trigger reads; once settle.yaml fits the table, %s", t, sqltext.Name(column), Remedy)
+		}
+	}
+}
+
+// Script returns what installs the tables' triggers. It can be run twice. On
+// PostgreSQL it does not connect; elsewhere it must read the tables' definitions.
+func Script(ctx context.Context, db *database.DB, tables []*Table) (string, error) {
+	var script strings.Builder
+	for _, t := range tables {
+		if db.Dialect == database.Postgres {
+			script.WriteString("\n" + PostgresInstall(PostgresBlock(t)))
+			continue
+		}
+		plan, err := planFor(ctx, db, t)
+		if err != nil {
+			return "", err
+		}
+		if len(plan.Gaps) > 0 {
+			return "", errors.New(strings.Join(plan.Gaps, "\n"))
+		}
+		script.WriteString("\n" + plan.script(plan))
+	}
+	return script.String(), nil
+}
+
+// Inspect compares a table's triggers with its rules.
+func Inspect(ctx context.Context, db *database.DB, t *Table) (State, error) {
+	if db.Dialect == database.Postgres {
+		return inspectPostgres(ctx, db, t)
+	}
+	plan, err := planFor(ctx, db, t)
+	if err != nil {
+		return State{}, err
+	}
+	return plan.compare(), nil
+}

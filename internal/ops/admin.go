@@ -1,0 +1,91 @@
+// Package ops answers an operator's questions about a fleet, and carries out
+// pause, resume and purge. Its types are the JSON of both the command line and
+// the HTTP API.
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/spelling"
+	"github.com/settle/settle/internal/store"
+)
+
+// ErrUnknownAggregate means that no worker has announced the aggregate, and that
+// Redis holds nothing of it.
+var ErrUnknownAggregate = errors.New("unknown aggregate")
+
+// A Fleet is the workers and aggregates of one namespace.
+type Fleet struct{ store *store.Store }
+
+// New returns the Fleet that works on s.
+func New(s *store.Store) Fleet { return Fleet{s} }
+
+// Aggregates lists the aggregates that workers have announced, in order.
+func (f Fleet) Aggregates(ctx context.Context) ([]string, error) {
+	catalog, err := f.store.Catalog(ctx)
+	return slices.Sorted(maps.Keys(catalog)), err
+}
+
+// A survey is what the fleet knows of one aggregate.
+type survey struct {
+	name         string
+	definition   store.Definition // zero if no worker has announced it
+	stats        store.Stats
+	workers      []store.Worker // the live ones that handle it
+	gapWarnings  []string
+	hint         string   // for a name that no worker has announced
+	redisWarning []string // only Inspect asks for it
+}
+
+// survey refuses a name that means nothing, so that a slip never passes for success.
+func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
+	s := survey{name: aggregate}
+	if err := event.CheckAggregate(aggregate); err != nil {
+		return s, err
+	}
+	catalog, err := f.store.Catalog(ctx)
+	if err != nil {
+		return s, err
+	}
+	if s.stats, err = f.store.Stats(ctx, aggregate); err != nil {
+		return s, err
+	}
+	var announced bool
+	if s.definition, announced = catalog[aggregate]; !announced {
+		s.hint = didYouMean(aggregate, maps.Keys(catalog))
+		if s.stats == (store.Stats{}) {
+			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
+		}
+	}
+	feeds, err := f.store.FeedsWithFaults(ctx)
+	if err != nil {
+		return s, err
+	}
+	s.gapWarnings = gapWarnings(aggregate, feeds)
+	workers, err := f.store.Workers(ctx)
+	s.workers = handling(workers, aggregate)
+	return s, err
+}
+
+func handling(workers []store.Worker, aggregate string) (found []store.Worker) {
+	for _, w := range workers {
+		if _, ok := w.Aggregates[aggregate]; ok {
+			found = append(found, w)
+		}
+	}
+	return found
+}
+
+// didYouMean returns a clause that offers the known name nearest to name, if one is near.
+func didYouMean(name string, known iter.Seq[string]) string {
+	if near := spelling.Nearest(name, known); near != "" {
+		return fmt.Sprintf("; did you mean %q?", near)
+	}
+	return ""
+}

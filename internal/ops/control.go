@@ -1,0 +1,84 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store"
+)
+
+// SetPaused stops or resumes the start of an aggregate's rebuilds, fleet-wide.
+// Those that are running finish, and events are still noted.
+func (f Fleet) SetPaused(ctx context.Context, aggregate string, paused bool) (changed bool, err error) {
+	s, err := f.survey(ctx, aggregate)
+	if err != nil {
+		return false, err
+	}
+	return s.stats.Paused != paused, f.store.Pause(ctx, aggregate, paused)
+}
+
+// Purged is what a purge did.
+type Purged struct {
+	Aggregate string `json:"aggregate"`
+	Keys      int    `json:"purged"`
+	Retired   bool   `json:"retired"` // the aggregate itself is gone
+}
+
+// Purge deletes a key's value and pending work. A rebuild of it that is running
+// can no longer commit.
+func (f Fleet) Purge(ctx context.Context, aggregate, key string) (purged Purged, err error) {
+	purged.Aggregate = aggregate
+	if err := event.CheckKey(key); err != nil {
+		return purged, err
+	}
+	if _, err := f.survey(ctx, aggregate); err != nil {
+		return purged, err
+	}
+	purged.Keys, err = f.store.Purge(ctx, aggregate, key)
+	return purged, err
+}
+
+// PurgeAll purges every key, a page at a time, and tells progress how many so
+// far. If no live worker handles the aggregate, it then deletes its streams too,
+// and takes it out of the fleet's status.
+func (f Fleet) PurgeAll(ctx context.Context, aggregate string, progress func(keys int)) (purged Purged, err error) {
+	purged.Aggregate = aggregate
+	before, err := f.survey(ctx, aggregate)
+	if err != nil {
+		return purged, err
+	}
+	err = f.store.PurgeAll(ctx, aggregate, func(keys int) {
+		purged.Keys = keys
+		progress(keys)
+	})
+	if err != nil || len(before.workers) > 0 {
+		return purged, err
+	}
+	// A purge can be long enough for a worker to start.
+	workers, err := f.store.Workers(ctx)
+	if err != nil || len(handling(workers, aggregate)) > 0 {
+		return purged, err
+	}
+	err = f.store.Retire(ctx, aggregate)
+	purged.Retired = err == nil
+	return purged, err
+}
+
+// Retire forgets a route or an outbox that is gone for good, so that settled reads wait for it no more.
+func (f Fleet) Retire(ctx context.Context, kind, name string) error {
+	feeds, err := f.store.Feeds(ctx)
+	if err != nil {
+		return err
+	}
+	retired := store.Lead{Kind: kind, Name: name}
+	if slices.ContainsFunc(feeds, func(feed store.Feed) bool { return feed.IsOf(retired) && !feed.IsDown() }) {
+		return fmt.Errorf("%s is still running; take it out of settle.yaml first, and wait until `settle status` shows it down", retired)
+	}
+	dropped, err := f.store.DropLeads(ctx, func(lead store.Lead) bool { return lead.Kind == kind && lead.Name == name })
+	if err == nil && dropped == 0 {
+		return fmt.Errorf("there is no %s; `settle status` lists the names", retired)
+	}
+	return err
+}

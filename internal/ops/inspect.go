@@ -1,0 +1,160 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/store"
+)
+
+// A State is what a key is waiting for.
+type State string
+
+// The states. All but Overdue and NoWorker come from the store.
+const (
+	Fresh      State = "fresh"
+	Overdue    State = "overdue"
+	Missing    State = "missing"
+	Debouncing State = "debouncing"
+	Cooldown   State = "cooldown"
+	Capped     State = "capped"
+	Running    State = "running"
+	Retrying   State = "retrying"
+	Parked     State = "parked"
+	Paused     State = "paused"
+	NoWorker   State = "no_worker"
+)
+
+// What holds a Capped or Overdue key back.
+const (
+	ByConcurrency = "concurrency"  // the aggregate's own cap
+	BySlots       = "slots"        // the workers' slots, connections or memory
+	ByBreaker     = "breaker"      // most of the aggregate's rebuilds fail
+	ByRedisMemory = "redis_memory" // Redis has no room for the value
+)
+
+// An Inspection says why a key's value is as old as it is. Its times are on Redis's clock.
+type Inspection struct {
+	Aggregate string    `json:"aggregate"`
+	Key       string    `json:"key"`
+	State     State     `json:"state"`
+	Detail    string    `json:"detail"` // the state in words
+	Now       time.Time `json:"now"`
+	Until     time.Time `json:"until,omitzero"`       // the end of the wait, or of the lease
+	UntilWhat string    `json:"until_what,omitempty"` // what happens then, in words
+	CappedBy  string    `json:"capped_by,omitempty"`
+	Lane      string    `json:"lane,omitempty"`   // that it waits in
+	Worker    string    `json:"worker,omitempty"` // that holds the lease
+
+	Stale      bool      `json:"stale"`
+	StaleSince time.Time `json:"stale_since,omitzero"`
+	Events     int       `json:"events,omitempty"`
+	Reason     string    `json:"reason,omitempty"`
+	Backlog    int64     `json:"backlog"` // the aggregate's unread events, which may concern the key
+
+	Failures int       `json:"failures,omitempty"`
+	Error    string    `json:"error,omitempty"`
+	FailedAt time.Time `json:"failed_at,omitzero"`
+
+	Version   int64     `json:"version,omitempty"`
+	BuiltAt   time.Time `json:"built_at,omitzero"`
+	RefreshAt time.Time `json:"refresh_at,omitzero"` // when an idle key's is due, or was
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	Tags      []string  `json:"tags,omitempty"`
+}
+
+// Inspect says what one key is waiting for. It starts no rebuild.
+func (f Fleet) Inspect(ctx context.Context, aggregate, key string) (Inspection, error) {
+	if err := event.CheckKey(key); err != nil {
+		return Inspection{}, err
+	}
+	// The backlog first: an event that leaves it meanwhile then shows on the key.
+	s, err := f.survey(ctx, aggregate)
+	if err != nil {
+		return Inspection{}, err
+	}
+	if s.redisWarning, err = conditionWarning(f.store.Condition(ctx, aggregate)); err != nil {
+		return Inspection{}, err
+	}
+	states, err := f.store.Inspect(ctx, aggregate, key)
+	if err != nil {
+		return Inspection{}, err
+	}
+	// A key from before the pattern changed can still be looked at.
+	if State(states[0].State) == Missing {
+		if err := s.checkKey(key); err != nil {
+			return Inspection{}, err
+		}
+	}
+	return s.inspection(states[0]), nil
+}
+
+func (s survey) checkKey(key string) error {
+	pattern, err := template.ParsePattern(s.definition.KeyPattern)
+	if err != nil {
+		return fmt.Errorf("the key_pattern of %s: %w", s.name, err)
+	}
+	if err := pattern.Check(key); err != nil {
+		return fmt.Errorf("%w: %w", event.ErrInvalid, err)
+	}
+	return nil
+}
+
+func (s survey) inspection(k store.KeyState) Inspection {
+	in := Inspection{
+		Aggregate: s.name, Key: k.Key, State: State(k.State), Now: k.Now.Time(), Until: k.Until.Time(), Lane: k.Lane,
+		Stale: k.OwedSince != 0, StaleSince: k.OwedSince.Time(), Events: k.Events, Reason: k.Reason, Backlog: s.stats.Backlog,
+		Failures: k.Failures, Error: k.Error, FailedAt: k.Failed.Time(),
+		Version: k.Version, BuiltAt: k.Built.Time(), RefreshAt: k.Refresh.Time(), ExpiresAt: k.Expires.Time(), Tags: k.Tags(),
+	}
+	if colon := strings.LastIndexByte(k.Owner, ':'); colon >= 0 {
+		in.Worker = k.Owner[:colon]
+	}
+	if in.State == Fresh && k.Refresh != 0 && k.Refresh <= k.Now {
+		in.State = Overdue
+	}
+	if in.Error == "" {
+		s.recallFailure(&in)
+	}
+	isIdle := in.State == Fresh || in.State == Overdue
+	settled := isIdle && s.stats.Backlog == 0 && s.stats.Walks == 0
+	isDue := in.State == Capped || in.State == Overdue && !s.stats.Paused
+	switch {
+	case len(s.workers) == 0 && !settled:
+		in.State, in.Until = NoWorker, time.Time{}
+	case len(s.workers) > 0 && isDue:
+		in.CappedBy = s.cappedBy()
+	}
+	if !in.Until.IsZero() {
+		in.UntilWhat = endOf[in.State]
+	}
+	in.Detail = strings.Join(append([]string{s.explain(in)}, s.caveats(in)...), " ")
+	return in
+}
+
+// recallFailure fills in a failure that the key's record has already forgotten.
+func (s survey) recallFailure(in *Inspection) {
+	failures, _ := unretriedOf(s.stats) // Status reports a trace that cannot be read
+	for _, failure := range failures {
+		// The trace was read first, and the key may have been built since.
+		if failure.Key == in.Key && !in.BuiltAt.After(failure.FailedAt) {
+			in.Error, in.FailedAt = failure.Error, failure.FailedAt
+		}
+	}
+}
+
+func (s survey) cappedBy() string {
+	switch limit := int64(s.definition.Concurrency); {
+	case s.stats.BreakerError != "":
+		return ByBreaker
+	case s.stats.NoRoom:
+		return ByRedisMemory
+	case limit > 0 && s.stats.Running >= limit:
+		return ByConcurrency
+	}
+	return BySlots
+}

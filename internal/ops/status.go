@@ -1,0 +1,228 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/settle/settle/internal/store"
+)
+
+// statsAtOnce is well below go-redis's smallest default pool, which lease renewals share.
+const statsAtOnce = 4
+
+// Status is the state of the whole fleet. Each list is in order, and never null in JSON.
+type Status struct {
+	Namespace  string      `json:"namespace"`
+	Workers    []Worker    `json:"workers"`
+	Aggregates []Aggregate `json:"aggregates"`
+	Routes     []Feed      `json:"routes"`
+	Outboxes   []Feed      `json:"outboxes"`
+	// Warnings concern the whole fleet: a Redis that takes no writes, and lost workers.
+	Warnings []string `json:"warnings,omitempty"`
+	// LostWorkers fell silent in the last quarter of an hour, without shutting down.
+	LostWorkers []Worker `json:"lost_workers,omitempty"`
+}
+
+// A Worker is a member of the fleet.
+type Worker struct {
+	ID         string    `json:"id"`
+	Host       string    `json:"host"`
+	PID        int       `json:"pid"`
+	Slots      int       `json:"slots"`
+	StartedAt  time.Time `json:"started_at"`
+	SeenAt     time.Time `json:"seen_at"`
+	Aggregates []string  `json:"aggregates"`
+}
+
+// An Aggregate holds one aggregate's fleet-wide counts. See store.Stats.
+type Aggregate struct {
+	Name          string    `json:"name"`
+	Health        Health    `json:"health"`
+	Workers       int       `json:"workers"`
+	Paused        bool      `json:"paused"`
+	Keys          int64     `json:"keys"`
+	Backlog       int64     `json:"backlog"`
+	Pending       int64     `json:"pending"`
+	Runnable      int64     `json:"runnable"`
+	Running       int64     `json:"running"`
+	Failing       int64     `json:"failing"`
+	Rejected      int64     `json:"rejected"`
+	OldestWait    Seconds   `json:"oldest_wait_seconds"`
+	LastError     string    `json:"last_error"`
+	EventsTotal   int64     `json:"events_total"`
+	RebuildsTotal int64     `json:"rebuilds_total"`
+	Error         string    `json:"error,omitempty"`    // why Redis gave no counts
+	Warnings      []string  `json:"warnings,omitempty"` // what an operator should act on
+	Audit         *Audit    `json:"audit,omitempty"`    // nil until it has had one
+	Lanes         Lanes     `json:"lanes,omitzero"`
+	Unretried     []Failure `json:"unretried,omitempty"` // the latest first
+}
+
+// Lanes counts the keys that are due, by the lane in which they wait.
+type Lanes struct {
+	Awaited int64 `json:"awaited"`
+	Events  int64 `json:"events"`
+	Retries int64 `json:"retries"`
+	Bulk    int64 `json:"bulk"`
+	Tenants int64 `json:"tenants"` // how many share the events lane, under fair_by
+}
+
+// An Audit sums up all of an aggregate's.
+type Audit struct {
+	Results   map[string]int64 `json:"results"` // how many keys had each
+	LastWrong store.WrongKey   `json:"last_wrong,omitzero"`
+}
+
+// A Feed is a route or an outbox.
+type Feed struct {
+	Name       string   `json:"name"`
+	Lag        int64    `json:"lag"` // messages or rows waiting
+	OldestWait Seconds  `json:"oldest_wait_seconds"`
+	Error      string   `json:"error,omitempty"`
+	Gaps       []string `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
+	Warnings   []string `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	// Down says that no process runs it. Its lag is then the last that was known.
+	Down bool `json:"down,omitempty"`
+}
+
+// Seconds is a duration as JSON and Prometheus count it.
+type Seconds float64
+
+func seconds(d time.Duration) Seconds { return Seconds(d.Milliseconds()) / 1000 }
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
+// Status reads the fleet's state, in time that does not grow with the number of keys.
+func (f Fleet) Status(ctx context.Context) (Status, error) {
+	names, err := f.Aggregates(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	workers, err := f.store.Workers(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	feeds, err := f.store.FeedsWithFaults(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	leads, err := f.store.Leads(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	lost, err := f.store.LostWorkers(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	redisWarning, err := conditionWarning(f.store.FleetCondition(ctx))
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{
+		Warnings:    slices.Concat(redisWarning, lostWarning(lost)),
+		LostWorkers: listWorkers(lost),
+		Namespace:   f.store.Namespace(),
+		Workers:     listWorkers(workers),
+		Aggregates:  make([]Aggregate, len(names)),
+		Routes:      listFeeds(feeds, leads, store.RouteLead),
+		Outboxes:    listFeeds(feeds, leads, store.OutboxLead),
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(statsAtOnce)
+	for i, name := range names {
+		group.Go(func() (err error) {
+			status.Aggregates[i], err = f.count(ctx, name, handling(workers, name), feeds)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return Status{}, err
+	}
+	return status, nil
+}
+
+func (f Fleet) count(ctx context.Context, name string, workers []store.Worker, feeds []store.Feed) (Aggregate, error) {
+	stats, err := f.store.Stats(ctx, name)
+	// One aggregate's damage, such as a key of the wrong type, must not hide the others.
+	if isRefusal(err) {
+		return Aggregate{Name: name, Health: HealthUnreadable, Workers: len(workers), Error: err.Error()}, nil
+	}
+	if err != nil {
+		return Aggregate{}, err
+	}
+	shardWarning, shardErr := f.shardWarning(ctx, name)
+	unretried, unretriedErr := unretriedOf(stats)
+	var audit *Audit
+	totals, auditErr := stats.Audits()
+	if totals.Counts != nil {
+		audit = &Audit{Results: totals.Counts, LastWrong: totals.LastWrong}
+	}
+	a := Aggregate{
+		Audit:         audit,
+		Name:          name,
+		Workers:       len(workers),
+		Paused:        stats.Paused,
+		Keys:          stats.Keys,
+		Backlog:       stats.Backlog,
+		Pending:       stats.Pending,
+		Runnable:      stats.Runnable,
+		Running:       stats.Running,
+		Failing:       stats.Failing,
+		Rejected:      stats.Rejected,
+		OldestWait:    seconds(stats.OldestWait.Duration()),
+		LastError:     stats.LastError,
+		EventsTotal:   stats.Events,
+		RebuildsTotal: stats.Rebuilds,
+		Warnings:      slices.Concat(shardWarning, gapWarnings(name, feeds), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
+		Lanes:         Lanes{Awaited: stats.DueAwaited, Events: stats.DueEvents, Retries: stats.DueRetries, Bulk: stats.DueBulk, Tenants: stats.DueTenants},
+		Unretried:     unretried,
+	}
+	a.Health = healthOf(a, stats.BreakerError != "")
+	return a, cmp.Or(shardErr, unretriedErr, auditErr)
+}
+
+func listWorkers(workers []store.Worker) []Worker {
+	list := make([]Worker, len(workers))
+	for i, w := range workers {
+		list[i] = Worker{
+			ID: w.ID, Host: w.Host, PID: w.PID, Slots: w.Slots, StartedAt: w.Started.UTC(), SeenAt: w.Seen,
+			Aggregates: slices.AppendSeq([]string{}, maps.Keys(w.Aggregates)),
+		}
+		slices.Sort(list[i].Aggregates)
+	}
+	slices.SortFunc(list, func(a, b Worker) int { return cmp.Compare(a.ID, b.ID) })
+	return list
+}
+
+// listFeeds keeps one that has fallen silent on the list, for as long as it has a lead.
+func listFeeds(feeds []store.Feed, leads []store.Lead, kind string) []Feed {
+	list := []Feed{}
+	down := func(name string) string {
+		return fmt.Sprintf("no process runs it, so its changes wait; start one or, if it is gone for good, run `settle retire %s %s`", kind, name)
+	}
+	for _, feed := range feeds {
+		isRetired := feed.IsDown() && feed.Answers && !slices.ContainsFunc(leads, feed.IsOf)
+		if feed.Kind != kind || isRetired {
+			continue
+		}
+		listed := Feed{Name: feed.Name, Lag: feed.Lag, OldestWait: seconds(feed.OldestWait), Error: feed.Error, Gaps: feed.Gaps, Warnings: feed.Warnings, Down: feed.IsDown()}
+		if listed.Down {
+			listed.Error = down(feed.Name)
+		}
+		list = append(list, listed)
+	}
+	for _, lead := range leads {
+		if lead.Kind == kind && !slices.ContainsFunc(feeds, func(feed store.Feed) bool { return feed.IsOf(lead) }) {
+			list = append(list, Feed{Name: lead.Name, Down: true, Error: down(lead.Name)})
+		}
+	}
+	slices.SortFunc(list, func(a, b Feed) int { return cmp.Compare(a.Name, b.Name) })
+	return list
+}

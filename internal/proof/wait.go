@@ -1,0 +1,82 @@
+package proof
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/store"
+)
+
+// A wait takes one barrier through the feeds and the sources of some aggregates.
+type wait struct {
+	*Barrier
+	ticket
+	users   int // guarded by Barrier.mu
+	awaited atomic.Pointer[string]
+}
+
+func (w *wait) await(format string, args ...any) { w.awaited.Store(new(fmt.Sprintf(format, args...))) }
+
+func unsettled(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrUnsettled, fmt.Sprintf(format, args...))
+}
+
+func (w *wait) run(ctx context.Context, aggregates []string, drain bool) error {
+	if w.rejoining > 0 {
+		w.await("workers, routes and outboxes to report to a Redis that is new or was emptied")
+		if !wake.Sleep(ctx, w.rejoining) {
+			return context.Cause(ctx)
+		}
+		if err := w.readFleet(ctx, w.store); err != nil {
+			return err
+		}
+	}
+	for _, worker := range w.workers {
+		if worker.IsOfFirstRelease() {
+			return unsettled("worker %s on %s is of an earlier release, and cannot say what it has yet to pass on; upgrade it", worker.ID, worker.Host)
+		}
+	}
+	path := w.pathTo(aggregates)
+	if err := w.passFeeds(ctx, path); err != nil {
+		return err
+	}
+	for _, aggregate := range path {
+		if drain || w.isSource(aggregate, path) {
+			if err := w.drain(ctx, aggregate, path); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pathTo lists the aggregates and all their sources, each after its own.
+func (w *wait) pathTo(aggregates []string) (path []string) {
+	isSeen := map[string]bool{}
+	var visit func(aggregate string)
+	visit = func(aggregate string) {
+		if isSeen[aggregate] {
+			return
+		}
+		isSeen[aggregate] = true
+		for _, lead := range w.leads {
+			if lead.Kind == store.SourceLead && lead.Reaches(aggregate) {
+				visit(lead.Name)
+			}
+		}
+		path = append(path, aggregate)
+	}
+	for _, aggregate := range aggregates {
+		visit(aggregate)
+	}
+	return path
+}
+
+func (w *wait) isSource(aggregate string, path []string) bool {
+	return slices.ContainsFunc(w.leads, func(lead store.Lead) bool {
+		return lead.Kind == store.SourceLead && lead.Name == aggregate && slices.ContainsFunc(path, lead.Reaches)
+	})
+}
