@@ -32,135 +32,85 @@ linters:
     # The import order, from the bottom up. A rule's packages may import only those of
     # the rules before it, and so not each other. Tests and cmd/settle may import anything.
     depguard:
+      # Each floor may import itself and the floors before it.
       rules:
-        leaves:
-          files: ["${config-path}/internal/{text,spelling,script,budget,wake,flight,recent,embedded,dashboard,sqltext,pgtree}/*.go", "${config-path}/js/*.go", "!$test"]
+        event:
+          files: ["${config-path}/event/*.go", "!$test"]
           <<: &order
             list-mode: lax
             deny:
               - pkg: github.com/settle/settle/
                 desc: imports run down the order in .golangci.yml
-        event:
-          files: ["${config-path}/{event,internal/database}/*.go", "!$test"]
-          <<: *order
-          allow:
-            - &text github.com/settle/settle/internal/base/text$
-            - &wake github.com/settle/settle/internal/base/wake$
-            - &flight github.com/settle/settle/internal/base/flight$
-            - &embedded github.com/settle/settle/internal/base/embedded$
-            - &sqltext github.com/settle/settle/internal/database/sqltext$
-            - &dashboard github.com/settle/settle/internal/dashboard$
-        wire:
-          files: ["${config-path}/{internal/base/wire,internal/base/template,internal/base/keyspace}/*.go", "!$test"]
+          allow: [
+            &event github.com/settle/settle/event$]
+        base:
+          files: ["${config-path}/internal/base/**", "!$test"]
           <<: *order
           allow: [
-            &event github.com/settle/settle/event$,
-            &database github.com/settle/settle/internal/database$,
-            *text, *wake, *flight, *embedded, *dashboard]
-        lease:
-          files: ["${config-path}/internal/{lease,keyform}/*.go", "!$test"]
+            *event,
+            &base github.com/settle/settle/internal/base/]
+        database:
+          files: ["${config-path}/internal/database/**", "!$test"]
           <<: *order
           allow: [
-            &script github.com/settle/settle/internal/store/script$,
-            &wire github.com/settle/settle/internal/base/wire$,
-            &template github.com/settle/settle/internal/base/template$,
-            &keyspace github.com/settle/settle/internal/base/keyspace$,
-            *event, *text, *wake, *flight, *embedded, *database, *dashboard]
+            *event, *base,
+            &database github.com/settle/settle/internal/database]
+        state:
+          files: ["${config-path}/internal/state/*.go", "!$test"]
+          <<: *order
+          allow: [
+            *event, *base, *database,
+            &state github.com/settle/settle/internal/state$]
         store:
-          files: ["${config-path}/{internal/store,lockmgr,internal/capture/follow,internal/capture/trigger,internal/capture/lookup}/*.go", "!$test"]
+          files: ["${config-path}/internal/store/**", "!$test"]
           <<: *order
           allow: [
-            &lease github.com/settle/settle/internal/store/lease$,
-            &keyform github.com/settle/settle/internal/capture/keyform$,
-            &pgtree github.com/settle/settle/internal/capture/follow/pgtree$,
-            *sqltext,
-            *script, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
-        barrier:
+            *event, *base, *database, *state,
+            &store github.com/settle/settle/internal/store]
+        proof:
           files: ["${config-path}/internal/proof/*.go", "!$test"]
           <<: *order
           allow: [
-            &store github.com/settle/settle/internal/store$,
-            *wake, *flight]
+            *event, *base, *database, *state, *store,
+            &proof github.com/settle/settle/internal/proof$]
+        capture:
+          files: ["${config-path}/internal/capture/**", "!$test"]
+          <<: *order
+          allow: [
+            *event, *base, *database, *state, *store, *proof,
+            &capture github.com/settle/settle/internal/capture/]
+        ops:
+          files: ["${config-path}/internal/ops/*.go", "!$test"]
+          <<: *order
+          allow: [
+            *event, *base, *database, *state, *store, *proof, *capture,
+            &ops github.com/settle/settle/internal/ops$]
         client:
-          files: ["${config-path}/{client,handlers}/*.go", "!$test"]
+          files: ["${config-path}/{client,handlers,lockmgr}/**", "!$test"]
           <<: *order
           allow: [
-            &budget github.com/settle/settle/internal/base/budget$,
-            &barrier github.com/settle/settle/internal/proof$,
-            *store, *keyform, *sqltext,
-            &lockmgr github.com/settle/settle/lockmgr$,
-            *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
-            *dashboard]
-        admin:
-          files: ["${config-path}/{internal/ops,client/audit,client/cache,client/keep,client/outbox}/*.go", "!$test"]
-          <<: *order
-          allow: [
-            &client github.com/settle/settle/client$,
+            *event, *base, *database, *state, *store, *proof, *capture, *ops,
+            &client github.com/settle/settle/client,
             &handlers github.com/settle/settle/handlers$,
-            &spelling github.com/settle/settle/internal/base/spelling$,
-            &recent github.com/settle/settle/internal/base/recent$,
-            *barrier,
-            *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded,
-            *database, *dashboard]
+            &lockmgr github.com/settle/settle/lockmgr$]
         worker:
-          files: ["${config-path}/{worker,worker/routes}/*.go", "!$test"]
+          files: ["${config-path}/{config,server,worker}/**", "!$test"]
           <<: *order
           allow: [
-            &admin github.com/settle/settle/internal/ops$,
-            &cache github.com/settle/settle/client/cache$,
-            &outbox github.com/settle/settle/client/outbox$,
-            &audit github.com/settle/settle/client/audit$,
-            *barrier, *keyform,
-            *client, *handlers, *budget, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
-            *flight, *embedded, *database, *dashboard]
-        workertest:
-          files: ["${config-path}/worker/workertest/*.go", "!$test"]
-          <<: *order
-          allow: [
-            &worker github.com/settle/settle/worker$,
-            &routes github.com/settle/settle/worker/routes$,
-            *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace,
-            *event, *text, *wake, *flight, *embedded, *database, *dashboard]
-        server:
-          files: ["${config-path}/{config,server,internal/outbox}/*.go", "!$test"]
-          <<: *order
-          allow: [
-            &workertest github.com/settle/settle/worker/workertest$,
-            &follow github.com/settle/settle/internal/capture/follow$,
-            &trigger github.com/settle/settle/internal/capture/trigger$,
-            &keep github.com/settle/settle/client/keep$,
-            &js github.com/settle/settle/js$,
-            &lookup github.com/settle/settle/internal/capture/lookup$,
-            *barrier, *keyform, *sqltext, *recent,
-            *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store, *lockmgr, *lease, *spelling,
-            *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database, *dashboard]
-        telemetry:
-          files: ["${config-path}/internal/telemetry/*.go", "!$test"]
-          <<: *order
-          allow: [
+            *event, *base, *database, *state, *store, *proof, *capture, *ops, *client, *handlers, *lockmgr,
             &config github.com/settle/settle/config$,
             &server github.com/settle/settle/server$,
-            &relay github.com/settle/settle/internal/outbox$,
-            *workertest, *worker, *routes, *admin, *cache, *outbox, *client, *handlers, *store,
-            *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake, *flight, *embedded, *database,
-            *dashboard]
+            &worker github.com/settle/settle/worker,
+            &js github.com/settle/settle/js$,
+            &dashboard github.com/settle/settle/internal/dashboard$]
         daemon:
-          files: ["${config-path}/internal/daemon/*.go", "!$test"]
+          files: ["${config-path}/{daemon,internal/parts,internal/telemetry}/**", "!$test"]
           <<: *order
           allow: [
-            &telemetry github.com/settle/settle/internal/telemetry$,
-            *follow, *trigger, *lookup, *sqltext,
-            *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache, *outbox,
-            *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text, *wake,
-            *flight, *embedded, *database, *dashboard]
-        demo:
-          files: ["${config-path}/internal/demo/*.go", "!$test"]
-          <<: *order
-          allow: [
-            &daemon github.com/settle/settle/internal/daemon$, *js,
-            *telemetry, *config, *server, *relay, *workertest, *worker, *routes, *admin, *cache,
-            *outbox, *client, *handlers, *store, *lockmgr, *lease, *wire, *template, *keyspace, *event, *text,
-            *wake, *flight, *embedded, *database, *dashboard]
+            *event, *base, *database, *state, *store, *proof, *capture, *ops, *client, *handlers, *lockmgr, *config, *server, *worker, *js, *dashboard,
+            &daemon github.com/settle/settle/daemon$,
+            &parts github.com/settle/settle/internal/parts$,
+            &telemetry github.com/settle/settle/internal/telemetry$]
 
   exclusions:
     presets: [std-error-handling, common-false-positives]

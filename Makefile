@@ -6,7 +6,7 @@ DIST      ?= dist
 REDIS_PACKAGES = ./internal/store/... ./worker/... ./client/... ./lockmgr/... ./test/topology/...
 
 # Those whose behaviour depends on the SQL server.
-SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/capture/keyform ./internal/outbox ./test/follow ./test/limits
+SQL_PACKAGES = ./handlers ./client/outbox ./internal/database/... ./internal/capture/install ./internal/capture/keyform ./internal/capture/relay ./test/follow ./test/limits
 
 # Compiling is a third of a first run: each package that imports go-redis takes seconds. With
 # -trimpath other checkouts reuse the result, and without debug tables it is a fifth quicker.
@@ -16,7 +16,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false
 # The race detector would sleep for a second as each process exits.
 GO_TEST = SETTLE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -race -count=1 -vet=off
 
-.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua soak follow mutants bench bench-database api dist check-deployments check-release servers
+.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua soak follow mutants upgrade bench bench-database api dist check-deployments check-release servers
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
@@ -72,6 +72,9 @@ follow: servers ## Compare followed values with their queries on 100 random sche
 
 mutants: servers ## Break the engine in turn, and require that the fault suite notices
 	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_MUTANTS=1 go test -count=1 -timeout 20m -v -run Mutant ./test/fault
+
+upgrade: servers ## Have the release store a million keys, and time their migration
+	SETTLE_TEST_REQUIRE=1 SETTLE_UPGRADE_KEYS=1000000 go test -count=1 -timeout 45m -v -run 'UpgradeKeeps.*/standalone' ./test/release
 
 bench: servers ## Measure against peers, and rewrite the figures in docs/; needs Node.js
 	cd bench && npm ci --prefix bullmq --ignore-scripts --no-audit --no-fund && go run . -write ../docs $(ARGS)

@@ -14,6 +14,7 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -104,10 +105,10 @@ func (a *app) read(key string, opts ...client.GetOption) int64 {
 	return value
 }
 
-func (a *app) awaitStats(what string, done func(store.Stats) bool) {
+func (a *app) awaitStats(what string, done func(queue.Stats) bool) {
 	a.Helper()
 	testenv.Until(a, what, func() bool {
-		stats, err := store.New(a.rdb, "").Stats(a.Context(), board)
+		stats, err := queue.Of(store.New(a.rdb, ""), board).Stats(a.Context())
 		return err == nil && done(stats)
 	})
 }
@@ -122,7 +123,7 @@ func (a *app) changeKeys(n int) {
 	}
 	_, err := a.Emit(a.Context(), invs...)
 	require.NoError(a, err)
-	a.awaitStats("all is rebuilt", func(s store.Stats) bool { return s.Backlog+s.Pending == 0 })
+	a.awaitStats("all is rebuilt", func(s queue.Stats) bool { return s.Backlog+s.Pending == 0 })
 }
 
 // trips counts a client's round trips.

@@ -18,6 +18,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A Client is safe for concurrent use; share one in a process. It needs no
@@ -26,7 +27,7 @@ type Client struct {
 	store    *store.Store
 	replicas int
 	hub      *wake.Hub
-	fetched  *flight.Memo[fetchKey, *store.Value]
+	fetching flight.Group[fetchKey, *values.Value]
 	asked    askedLately
 	sending  flight.Gatherer[event.Invalidation, event.Receipt]
 	barrier  *proof.Barrier
@@ -66,8 +67,7 @@ func New(rdb redis.UniversalClient, opts ...Option) *Client {
 	}
 	c := &Client{
 		store: store.New(rdb, o.namespace), replicas: o.replicas, hub: wake.NewHub(rdb),
-		fetched: flight.NewMemo[fetchKey](fetchedBytes, sizeOf),
-		waits:   map[string]*waits{}, tails: map[string]*tail{},
+		waits: map[string]*waits{}, tails: map[string]*tail{},
 	}
 	c.sending.Most, c.sending.Send = store.MaxBatch, c.sendTogether
 	c.barrier = proof.New(c.store, c.hub)

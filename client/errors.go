@@ -6,6 +6,7 @@ import (
 	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
 )
 
 // Errors to tell apart with [errors.Is]. Bad input matches event.ErrInvalid.
@@ -28,5 +29,5 @@ var (
 	// ErrFormat means that Redis holds the data of a later release of Settle.
 	ErrFormat = store.ErrFormat
 	// ErrNotReplicated means that too few replicas took an invalidation in time. Send it again.
-	ErrNotReplicated = store.ErrNotReplicated
+	ErrNotReplicated = delivery.ErrNotReplicated
 )

@@ -18,7 +18,7 @@ const formatKey = "settle:{@fleet}:format"
 func TestAClientRefusesANewerFormatAndWritesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, rdb := t.Context(), testenv.StartRedis(t).Client()
-	require.NoError(t, rdb.Set(ctx, formatKey, "2", 0).Err())
+	require.NoError(t, rdb.Set(ctx, formatKey, "3", 0).Err())
 	c := client.New(rdb)
 
 	_, getErr := c.Get(ctx, "board", "k")
@@ -30,7 +30,7 @@ func TestAClientRefusesANewerFormatAndWritesNothing(t *testing.T) {
 	require.Len(t, refusals, 4)
 	for _, err := range refusals {
 		require.ErrorIs(t, err, client.ErrFormat)
-		require.ErrorContains(t, err, `format "2"`)
+		require.ErrorContains(t, err, `format "3"`)
 	}
 	require.Equal(t, []string{formatKey}, rdb.Keys(ctx, "*").Val())
 }

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A Value is a key's stored result.
@@ -76,7 +78,7 @@ func (c *Client) Get(ctx context.Context, aggregate, key string, opts ...GetOpti
 		return Value{}, err
 	}
 	var (
-		stored *store.Value
+		stored *values.Value
 		err    error
 	)
 	switch {
@@ -85,7 +87,7 @@ func (c *Client) Get(ctx context.Context, aggregate, key string, opts ...GetOpti
 	case n.isPlain() && c.shared != nil:
 		stored, err = c.shared.read(ctx, ref, n.needsData)
 	case n.isPlain():
-		stored, err = c.store.Read(ctx, aggregate, key)
+		stored, err = values.Get(ctx, c.store, aggregate, key)
 	}
 	return c.conclude(ctx, ref, n, stored, err)
 }
@@ -98,7 +100,7 @@ func (n need) check() error {
 }
 
 // conclude waits for the value unless it is stored already.
-func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *store.Value, err error) (Value, error) {
+func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *values.Value, err error) (Value, error) {
 	switch {
 	case stored != nil || err != nil:
 	case n.noWait:
@@ -110,7 +112,7 @@ func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *store.Va
 		return Value{}, fmt.Errorf("%s/%s: %w", ref.Aggregate, ref.Key, err)
 	}
 	if !n.noWait && stored.Life.Ending() && c.asked.first(ref) {
-		_ = c.store.Prolong(ctx, ref.Aggregate, ref.Key, stored) // the value is good either way
+		_ = queue.Of(c.store, ref.Aggregate).Prolong(ctx, ref.Key, stored) // the value is good either way
 	}
 
 	value := Value{Data: stored.Data, ContentType: stored.ContentType, Version: stored.Version, BuiltAt: stored.BuiltAt, Stale: stored.Stale}
@@ -128,7 +130,7 @@ func (c *Client) Wait(ctx context.Context, aggregates ...string) error {
 			return err
 		}
 	}
-	catalog, err := c.store.Catalog(ctx)
+	catalog, err := fleet.Catalog(ctx, c.store)
 	if err != nil {
 		return err
 	}

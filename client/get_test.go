@@ -15,6 +15,8 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -34,10 +36,10 @@ func TestG7ReadersOfAColdKeyCauseOneRebuild(t *testing.T) {
 				})
 			}
 		}
-		a.awaitStats("the rebuild runs", func(s store.Stats) bool { return s.Running == 1 })
+		a.awaitStats("the rebuild runs", func(s queue.Stats) bool { return s.Running == 1 })
 		release()
 		readers.Wait()
-		a.awaitStats("nothing is left", func(s store.Stats) bool { return s.Running+s.Runnable+s.Requested == 0 })
+		a.awaitStats("nothing is left", func(s queue.Stats) bool { return s.Running+s.Runnable+s.Requested == 0 })
 		require.EqualValues(a, 1, a.rebuilds.Load())
 	})
 }
@@ -48,7 +50,7 @@ func TestG7ReadersGetTheOldValueMarkedStale(t *testing.T) {
 		a.read("k")
 		release := a.hold()
 		receipt := a.change("k")
-		a.awaitStats("the rebuild runs", func(s store.Stats) bool { return s.Running == 1 })
+		a.awaitStats("the rebuild runs", func(s queue.Stats) bool { return s.Running == 1 })
 		old, err := a.Get(a.Context(), board, "k")
 		require.NoError(a, err)
 		require.Equal(a, client.Value{Data: []byte("0"), ContentType: "application/json", Version: old.Version, BuiltAt: old.BuiltAt, Stale: true}, old)
@@ -148,7 +150,7 @@ func TestEachRefusalHasItsOwnError(t *testing.T) {
 		release := a.hold()
 		var first sync.WaitGroup
 		first.Go(func() { _, _ = a.Get(a.Context(), board, "first") })
-		a.awaitStats("a reader waits", func(s store.Stats) bool { return s.Requested == 1 })
+		a.awaitStats("a reader waits", func(s queue.Stats) bool { return s.Requested == 1 })
 		_, err = a.Get(a.Context(), board, "second")
 		require.ErrorIs(a, err, client.ErrTooManyRequested)
 		release()
@@ -178,7 +180,7 @@ func TestAKeyReadSteadilyAcrossFiveLifetimesNeverMisses(t *testing.T) {
 		a.read("k")
 		for range 100 {
 			time.Sleep(500 * time.Millisecond)
-			stored, err := store.New(a.rdb, "").Read(a.Context(), board, "k")
+			stored, err := values.Get(a.Context(), store.New(a.rdb, ""), board, "k")
 			require.NoError(a, err)
 			require.NotNil(a, stored)
 			a.read("k")
@@ -217,7 +219,7 @@ func TestFiveThousandWaitersUseFewConnectionsAndLeaveNoGoroutine(t *testing.T) {
 			assert.NoError(t, err)
 		})
 	}
-	a.awaitStats("every key is awaited", func(s store.Stats) bool { return s.Requested == 50 })
+	a.awaitStats("every key is awaited", func(s queue.Stats) bool { return s.Requested == 50 })
 	release()
 	readers.Wait()
 	pools := reader.rdb.PoolStats()
@@ -240,6 +242,6 @@ func TestEmitSendsNoneUnlessAllAreValid(t *testing.T) {
 		require.Len(a, receipts, 3)
 		require.EqualValues(a, 1, a.rdb.XLen(a.Context(), "settle:{board}:events").Val())
 		a.work()
-		a.awaitStats("the one entry counts as three", func(s store.Stats) bool { return s.Events == 3 })
+		a.awaitStats("the one entry counts as three", func(s queue.Stats) bool { return s.Events == 3 })
 	})
 }

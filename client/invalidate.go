@@ -6,6 +6,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/store/delivery"
 )
 
 // Invalidate says that the inputs of a key changed. Call it after the change has
@@ -37,7 +38,7 @@ func (c *Client) Emit(ctx context.Context, invs ...event.Invalidation) ([]event.
 	if len(invs) == 0 {
 		return nil, nil
 	}
-	return c.store.Emit(ctx, invs, c.replicas)
+	return delivery.Emit(ctx, c.store, invs, c.replicas)
 }
 
 // InvalidateTag reaches every key whose rebuild reports the tag, in every aggregate that has worker.Tags.
@@ -60,7 +61,7 @@ func (c *Client) sendTogether(ctx context.Context, _ string, calls []*flight.Cal
 	for i, call := range calls {
 		invs[i] = call.In
 	}
-	receipts, err := c.store.Emit(ctx, invs, c.replicas)
+	receipts, err := delivery.Emit(ctx, c.store, invs, c.replicas)
 	for i, call := range calls {
 		if call.Err = err; err == nil {
 			call.Out = receipts[i]

@@ -7,7 +7,8 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // mailboxKeys is how many keys a watcher may be behind on. It is above
@@ -16,7 +17,7 @@ const mailboxKeys = 1024
 
 // A letter is a notice that all its watchers share, or a reset up to that notice.
 type letter struct {
-	notice *store.Notice
+	notice *values.Notice
 	reset  bool
 }
 
@@ -33,14 +34,14 @@ type mailbox struct {
 
 func newMailbox() *mailbox { return &mailbox{news: wake.NewSignal(), byKey: map[Ref]*list.Element{}} }
 
-func (m *mailbox) put(notice *store.Notice) {
+func (m *mailbox) put(notice *values.Notice) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.news.Raise()
 	ref := Ref{notice.Aggregate, notice.Key}
 	if old := m.byKey[ref]; old != nil {
 		// A state read on connect has no place in the stream, and may come late.
-		if notice.ID == (store.ID{}) && notice.Version <= old.Value.(letter).notice.Version {
+		if notice.ID == (state.ID{}) && notice.Version <= old.Value.(letter).notice.Version {
 			return
 		}
 		m.unread.Remove(old)
@@ -52,16 +53,16 @@ func (m *mailbox) put(notice *store.Notice) {
 }
 
 // reset replaces all unread letters with word that some are missing.
-func (m *mailbox) reset(aggregate string, upTo store.ID) {
+func (m *mailbox) reset(aggregate string, upTo state.ID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.resetLocked(aggregate, upTo)
 	m.news.Raise()
 }
 
-func (m *mailbox) resetLocked(aggregate string, upTo store.ID) {
+func (m *mailbox) resetLocked(aggregate string, upTo state.ID) {
 	clear(m.byKey)
-	m.unread.Init().PushBack(letter{notice: &store.Notice{Notification: event.Notification{Aggregate: aggregate}, ID: upTo}, reset: true})
+	m.unread.Init().PushBack(letter{notice: &values.Notice{Notification: event.Notification{Aggregate: aggregate}, ID: upTo}, reset: true})
 }
 
 func (m *mailbox) isEmpty() bool {

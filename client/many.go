@@ -8,6 +8,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // MaxGetMany is the most keys that one call of [Client.GetMany] takes.
@@ -46,19 +47,19 @@ func (c *Client) GetMany(ctx context.Context, refs []Ref, opts ...GetOption) ([]
 
 func (c *Client) getAll(ctx context.Context, aggregate string, n need, results []*Result) {
 	var (
-		stored, kept = make([]*store.Value, len(results)), make([]*store.Value, len(results))
+		stored, kept = make([]*values.Value, len(results)), make([]*values.Value, len(results))
 		err          error
 	)
 	switch {
 	case n.settled:
 		err = c.barrier.Reach(ctx, aggregate)
 	case n.isPlain():
-		reads := make([]store.Read, len(results))
+		reads := make([]values.Read, len(results))
 		for i, r := range results {
 			kept[i] = c.shared.recall(r.Ref)
-			reads[i] = store.Read{Key: r.Key, NoData: kept[i] != nil}
+			reads[i] = values.Read{Key: r.Key, NoData: kept[i] != nil}
 		}
-		if stored, err = c.store.ReadMany(ctx, aggregate, reads); !store.IsUnreachable(err) {
+		if stored, err = values.ReadMany(ctx, c.store, aggregate, reads); !store.IsUnreachable(err) {
 			err = nil // a damaged key meets its error again, alone
 		}
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // checkEvery is the longest that a purged key stays without a value while it is watched.
@@ -28,7 +30,7 @@ func (n *namedKey) cancelCheck() {
 }
 
 // notifyNamed needs t.mu.
-func (t *tail) notifyNamed(notice *store.Notice) {
+func (t *tail) notifyNamed(notice *values.Notice) {
 	if named := t.named[notice.Key]; named != nil && notice.Version > named.version {
 		named.version = notice.Version
 		for m := range named.mailboxes {
@@ -37,15 +39,15 @@ func (t *tail) notifyNamed(notice *store.Notice) {
 	}
 }
 
-func (t *tail) stateOf(key string, v *store.Value) *store.Notice {
-	return &store.Notice{Notification: event.Notification{
+func (t *tail) stateOf(key string, v *values.Value) *values.Notice {
+	return &values.Notice{Notification: event.Notification{
 		Aggregate: t.aggregate, Key: key, Version: v.Version, BuiltAt: v.BuiltAt, Absent: v.Absent,
 	}}
 }
 
 // plan schedules the next check of a key that has this value, or none, for no
 // sooner than least.
-func (t *tail) plan(key string, v *store.Value, least time.Duration) {
+func (t *tail) plan(key string, v *values.Value, least time.Duration) {
 	delay := least
 	if v != nil {
 		if delay = checkEvery; v.Life.Left != store.Never {
@@ -98,20 +100,20 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 		return nil
 	}
 
-	values, err := t.store.Peek(ctx, t.aggregate, keys)
+	found, err := values.Peek(ctx, t.store, t.aggregate, keys)
 	for i, key := range keys {
-		v, least := values[i], slowPoll/2
+		v, least := found[i], slowPoll/2
 		switch {
 		case err != nil:
 			v = nil
 		case v == nil:
-			_, err = t.store.Request(ctx, t.aggregate, key, store.Need{})
+			_, err = queue.Of(t.store, t.aggregate).Request(ctx, key, queue.Need{})
 		default:
 			t.mu.Lock()
 			t.notifyNamed(t.stateOf(key, v))
 			t.mu.Unlock()
 			if least = min(least, v.Life.TTL/10); v.Life.Ending() {
-				err = t.store.Prolong(ctx, t.aggregate, key, v)
+				err = queue.Of(t.store, t.aggregate).Prolong(ctx, key, v)
 			}
 		}
 		t.plan(key, v, least)

@@ -6,20 +6,21 @@ import (
 	"strings"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // replay yields what came between the cursor to resume from and the live updates.
-func (w *watcher) replay(ctx context.Context, aggregate string, live store.ID) error {
-	from, isCursor := store.ParseID(w.resume)
+func (w *watcher) replay(ctx context.Context, aggregate string, live state.ID) error {
+	from, isCursor := state.ParseID(w.resume)
 	for first := true; first || from.Before(live); first = false {
 		var (
-			notices []store.Notice
+			notices []values.Notice
 			gap     = !isCursor
 			err     error
 		)
 		if isCursor {
-			if notices, gap, err = w.client.store.Notices(ctx, aggregate, from); err != nil {
+			if notices, gap, err = values.Notices(ctx, w.client.store, aggregate, from); err != nil {
 				return err
 			}
 		}
@@ -29,7 +30,7 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live store.ID) e
 			w.begin(w.resume)
 		}
 		if gap {
-			notices = []store.Notice{{Notification: event.Notification{Aggregate: aggregate}, ID: live}}
+			notices = []values.Notice{{Notification: event.Notification{Aggregate: aggregate}, ID: live}}
 		}
 		if w.cursor = from; len(notices) == 0 {
 			continue
@@ -37,7 +38,7 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live store.ID) e
 
 		from = notices[len(notices)-1].ID
 		if !gap {
-			notices = slices.DeleteFunc(notices, func(notice store.Notice) bool { return !strings.HasPrefix(notice.Key, w.prefix) })
+			notices = slices.DeleteFunc(notices, func(notice values.Notice) bool { return !strings.HasPrefix(notice.Key, w.prefix) })
 		}
 		if w.values && !gap && len(notices) > 0 {
 			if notices, err = w.withoutSuperseded(ctx, aggregate, notices); err != nil {
@@ -56,7 +57,7 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live store.ID) e
 
 // withoutSuperseded leaves out the versions whose value has been replaced. Only the
 // newest is stored, and its own notice is further on in the stream.
-func (w *watcher) withoutSuperseded(ctx context.Context, aggregate string, notices []store.Notice) ([]store.Notice, error) {
+func (w *watcher) withoutSuperseded(ctx context.Context, aggregate string, notices []values.Notice) ([]values.Notice, error) {
 	newest := map[string]int64{}
 	var keys []string
 	for _, notice := range notices {
@@ -65,14 +66,14 @@ func (w *watcher) withoutSuperseded(ctx context.Context, aggregate string, notic
 		}
 		newest[notice.Key] = notice.Version
 	}
-	values, err := w.client.store.Peek(ctx, aggregate, keys)
+	found, err := values.Peek(ctx, w.client.store, aggregate, keys)
 	if err != nil {
 		return nil, err
 	}
-	for i, value := range values {
+	for i, value := range found {
 		if value != nil {
 			newest[keys[i]] = max(newest[keys[i]], value.Version)
 		}
 	}
-	return slices.DeleteFunc(notices, func(notice store.Notice) bool { return notice.Version < newest[notice.Key] }), nil
+	return slices.DeleteFunc(notices, func(notice values.Notice) bool { return notice.Version < newest[notice.Key] }), nil
 }

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 const (
@@ -27,9 +29,12 @@ func (c *Client) serve(ctx context.Context, ref Ref, ws *waits, w *wait) {
 		workerChecked = time.Now()
 		nextPoll      = firstPoll
 	)
-	for pause := time.Duration(0); pause == 0 || w.news.Wait(ctx, pause); {
+	for pause := time.Duration(0); ; {
+		if pause > 0 && !w.news.Wait(ctx, pause) {
+			return
+		}
 		waiters, demands := ws.beginRequest(w)
-		answer, err := c.store.Request(ctx, ref.Aggregate, ref.Key, store.NeedOf(demands, known))
+		answer, err := queue.Of(c.store, ref.Aggregate).Request(ctx, ref.Key, queue.NeedOf(demands, known))
 		if err != nil {
 			if pause = quickPoll; time.Since(lastAnswer) >= passingFault {
 				for _, me := range waiters {
@@ -47,11 +52,11 @@ func (c *Client) serve(ctx context.Context, ref Ref, ws *waits, w *wait) {
 		}
 		for _, me := range waiters {
 			verdict := me.demand.Judge(answer)
-			if verdict == store.Met {
+			if verdict == queue.Met {
 				ws.answer(ref.Key, w, me, answer.Value, nil)
 			} else if err := cmp.Or(errorOf(verdict, answer), noWorker); err != nil {
 				ws.answer(ref.Key, w, me, nil, err)
-			} else if verdict == store.Polling {
+			} else if verdict == queue.Polling {
 				pause = nextPoll
 			}
 		}
@@ -61,15 +66,15 @@ func (c *Client) serve(ctx context.Context, ref Ref, ws *waits, w *wait) {
 }
 
 // errorOf returns nil for a verdict that does not end the read with an error.
-func errorOf(verdict store.Verdict, answer store.Answer) error {
+func errorOf(verdict queue.Verdict, answer queue.Answer) error {
 	switch verdict {
-	case store.Refused:
+	case queue.Refused:
 		return ErrTooManyRequested
-	case store.Full:
+	case queue.Full:
 		return ErrFull
-	case store.Unfit:
+	case queue.Unfit:
 		return fmt.Errorf("%w: %s", event.ErrInvalid, answer.Error)
-	case store.Failed:
+	case queue.Failed:
 		return fmt.Errorf("%w: %s", ErrRebuildFailed, answer.Error)
 	default:
 		return nil
@@ -77,7 +82,7 @@ func errorOf(verdict store.Verdict, answer store.Answer) error {
 }
 
 // beginRequest returns those whom the next request serves. One who joins later needs a later one.
-func (ws *waits) beginRequest(w *wait) (waiters []*waiter, demands []*store.Demand) {
+func (ws *waits) beginRequest(w *wait) (waiters []*waiter, demands []*queue.Demand) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	w.missing = false
@@ -88,13 +93,13 @@ func (ws *waits) beginRequest(w *wait) (waiters []*waiter, demands []*store.Dema
 	return waiters, demands
 }
 
-func (ws *waits) endRequest(w *wait, answer store.Answer) {
+func (ws *waits) endRequest(w *wait, answer queue.Answer) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	w.missing = answer.Value == nil
 }
 
-func (ws *waits) answer(key string, w *wait, me *waiter, value *store.Value, err error) {
+func (ws *waits) answer(key string, w *wait, me *waiter, value *values.Value, err error) {
 	me.value, me.err = value, err
 	ws.leave(key, w, me)
 	close(me.done)
@@ -102,7 +107,7 @@ func (ws *waits) answer(key string, w *wait, me *waiter, value *store.Value, err
 
 // checkWorker returns ErrNoWorker if Redis says that none handles the aggregate.
 func (c *Client) checkWorker(ctx context.Context, aggregate string, ws *waits) error {
-	handled, err := ws.roll.Do(ctx, struct{}{}, func(ctx context.Context) (bool, error) { return c.store.IsHandled(ctx, aggregate) })
+	handled, err := ws.registry.Do(ctx, struct{}{}, func(ctx context.Context) (bool, error) { return fleet.IsHandled(ctx, c.store, aggregate) })
 	if err == nil && !handled {
 		return fmt.Errorf("%w in the namespace %q", ErrNoWorker, c.Namespace())
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // leastKept is the size from which to keep a value costs less than to fetch it again.
@@ -20,7 +21,7 @@ type Keeper interface {
 }
 
 // Kept is one version of a value, in a [Keeper].
-type Kept struct{ value *store.Value }
+type Kept struct{ value *values.Value }
 
 // Size is about how many bytes it holds.
 func (k Kept) Size() int {
@@ -35,8 +36,8 @@ func (k Kept) Size() int {
 type sharedReads struct {
 	store    *store.Store
 	kept     Keeper
-	reading  flight.Gatherer[store.Read, *store.Value]
-	fetching flight.Group[fetchKey, *store.Value]
+	reading  flight.Gatherer[values.Read, *values.Value]
+	fetching flight.Group[fetchKey, *values.Value]
 }
 
 func newSharedReads(s *store.Store, keeper Keeper) *sharedReads {
@@ -46,7 +47,7 @@ func newSharedReads(s *store.Store, keeper Keeper) *sharedReads {
 }
 
 // recall returns the version that is kept of a key, if any.
-func (r *sharedReads) recall(ref Ref) *store.Value {
+func (r *sharedReads) recall(ref Ref) *values.Value {
 	if r == nil {
 		return nil
 	}
@@ -54,7 +55,7 @@ func (r *sharedReads) recall(ref Ref) *store.Value {
 }
 
 // keep returns v, with the bytes that are kept already if they are the same.
-func (r *sharedReads) keep(ref Ref, v *store.Value) *store.Value {
+func (r *sharedReads) keep(ref Ref, v *values.Value) *values.Value {
 	if r == nil || v == nil || len(v.Data) < leastKept {
 		return v
 	}
@@ -65,16 +66,16 @@ func (r *sharedReads) keep(ref Ref, v *store.Value) *store.Value {
 	return v
 }
 
-func withData(header, whole *store.Value) *store.Value {
+func withData(header, whole *values.Value) *values.Value {
 	v := *header
 	v.Data = whole.Data
 	return &v
 }
 
 // read returns a key's value, or nil if it has none. It has no data unless needsData says so, or they are kept.
-func (r *sharedReads) read(ctx context.Context, ref Ref, needsData func(version int64) bool) (*store.Value, error) {
+func (r *sharedReads) read(ctx context.Context, ref Ref, needsData func(version int64) bool) (*values.Value, error) {
 	kept := r.recall(ref)
-	read := store.Read{Key: ref.Key, NoData: kept != nil || needsData != nil}
+	read := values.Read{Key: ref.Key, NoData: kept != nil || needsData != nil}
 	v, err := r.reading.Do(ctx, ref.Aggregate, read)
 	if v == nil || !read.NoData {
 		return v, err
@@ -83,15 +84,15 @@ func (r *sharedReads) read(ctx context.Context, ref Ref, needsData func(version 
 }
 
 // complete adds the data to a header.
-func (r *sharedReads) complete(ctx context.Context, ref Ref, header, kept *store.Value, needsData func(version int64) bool) (*store.Value, error) {
+func (r *sharedReads) complete(ctx context.Context, ref Ref, header, kept *values.Value, needsData func(version int64) bool) (*values.Value, error) {
 	switch {
 	case kept != nil && kept.HasBytesOf(header):
 		return withData(header, kept), nil
 	case header.Absent || needsData != nil && !needsData(header.Version):
 		return header, nil
 	}
-	whole, err := r.fetching.Do(ctx, fetchKey{ref, header.Version}, func(ctx context.Context) (*store.Value, error) {
-		whole, err := r.store.Read(ctx, ref.Aggregate, ref.Key)
+	whole, err := r.fetching.Do(ctx, fetchKey{ref, header.Version}, func(ctx context.Context) (*values.Value, error) {
+		whole, err := values.Get(ctx, r.store, ref.Aggregate, ref.Key)
 		if whole == nil || len(whole.Data) < leastKept {
 			r.kept.Delete(ref)
 		}
@@ -104,24 +105,24 @@ func (r *sharedReads) complete(ctx context.Context, ref Ref, header, kept *store
 		return withData(header, whole), nil
 	}
 	// The key has changed again. The fetch may have been sent before this read began, so it will not do.
-	return r.reading.Do(ctx, ref.Aggregate, store.Read{Key: ref.Key})
+	return r.reading.Do(ctx, ref.Aggregate, values.Read{Key: ref.Key})
 }
 
 // readTogether asks once for a key that many want.
-func (r *sharedReads) readTogether(ctx context.Context, aggregate string, calls []*flight.Call[store.Read, *store.Value]) {
-	var reads []store.Read
-	places := make(map[store.Read]int, len(calls))
+func (r *sharedReads) readTogether(ctx context.Context, aggregate string, calls []*flight.Call[values.Read, *values.Value]) {
+	var reads []values.Read
+	places := make(map[values.Read]int, len(calls))
 	for _, call := range calls {
 		if _, isAsked := places[call.In]; !isAsked {
 			places[call.In], reads = len(reads), append(reads, call.In)
 		}
 	}
-	values, err := r.store.ReadMany(ctx, aggregate, reads)
+	found, err := values.ReadMany(ctx, r.store, aggregate, reads)
 	for i, read := range reads {
-		values[i] = r.keep(Ref{aggregate, read.Key}, values[i])
+		found[i] = r.keep(Ref{aggregate, read.Key}, found[i])
 	}
 	for _, call := range calls {
-		call.Out = values[places[call.In]]
+		call.Out = found[places[call.In]]
 		// One damaged key must not fail the others. They find out alone whether they have a value.
 		if isOwnFault := len(reads) == 1 || store.IsUnreachable(err); call.Out == nil && isOwnFault {
 			call.Err = err

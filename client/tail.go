@@ -7,7 +7,9 @@ import (
 
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A tail reads one aggregate's rebuilt stream for all the process's watchers. It
@@ -22,7 +24,7 @@ type tail struct {
 	err       error // why it could not start
 
 	mu      sync.Mutex
-	cursor  store.ID
+	cursor  state.ID
 	whole   map[*mailbox]string // the prefix of the keys that each wants
 	named   map[string]*namedKey
 	overdue map[string]struct{} // named keys to check
@@ -30,7 +32,7 @@ type tail struct {
 
 // follow puts the aggregate's notifications in the watcher's mailbox: those of
 // keys, after their present state, or with no keys all that come after live.
-func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (live store.ID, err error) {
+func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (live state.ID, err error) {
 	c := w.client
 	t := c.openTail(aggregate)
 	w.leave = append(w.leave, func() {
@@ -49,13 +51,13 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 	if live = t.add(w.mailbox, keys, w.prefix); keys == nil {
 		return live, nil
 	}
-	var values []*store.Value
-	flight.Aside(func() { values, err = c.store.Peek(ctx, aggregate, keys) })
+	var found []*values.Value
+	flight.Aside(func() { found, err = values.Peek(ctx, c.store, aggregate, keys) })
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if held := w.versions[Ref{aggregate, keys[i]}]; values[i] != nil && values[i].Version > held {
-			w.mailbox.put(t.stateOf(keys[i], values[i]))
+		if held := w.versions[Ref{aggregate, keys[i]}]; found[i] != nil && found[i].Version > held {
+			w.mailbox.put(t.stateOf(keys[i], found[i]))
 		}
-		t.plan(keys[i], values[i], 0)
+		t.plan(keys[i], found[i], 0)
 	}
 	return live, err
 }
@@ -93,8 +95,8 @@ func (c *Client) dropTailLocked(t *tail) {
 }
 
 func (c *Client) runTail(ctx context.Context, t *tail) {
-	defer c.hub.Listen(c.store.DoneChannel(t.aggregate), func(string) { t.news.Raise() })()
-	if t.cursor, t.err = c.store.LastNotice(ctx, t.aggregate); t.err != nil {
+	defer c.hub.Listen(c.store.Keys(t.aggregate).Done(), func(string) { t.news.Raise() })()
+	if t.cursor, t.err = values.LastNotice(ctx, c.store, t.aggregate); t.err != nil {
 		c.mu.Lock()
 		c.dropTailLocked(t) // so that the next watcher tries afresh
 		c.mu.Unlock()
@@ -110,7 +112,7 @@ func (c *Client) runTail(ctx context.Context, t *tail) {
 
 // catchUp hands on one page of notifications.
 func (t *tail) catchUp(ctx context.Context) error {
-	notices, gap, err := t.store.Notices(ctx, t.aggregate, t.cursor)
+	notices, gap, err := values.Notices(ctx, t.store, t.aggregate, t.cursor)
 	if err != nil {
 		return err
 	}
@@ -138,7 +140,7 @@ func (t *tail) catchUp(ctx context.Context) error {
 // skipGap goes on from the stream's end. Named keys are read again; the watchers
 // of the whole aggregate can only be told.
 func (t *tail) skipGap(ctx context.Context) error {
-	last, err := t.store.LastNotice(ctx, t.aggregate)
+	last, err := values.LastNotice(ctx, t.store, t.aggregate)
 	if err != nil {
 		return err
 	}
@@ -154,7 +156,7 @@ func (t *tail) skipGap(ctx context.Context) error {
 	return nil
 }
 
-func (t *tail) add(m *mailbox, keys []string, prefix string) (live store.ID) {
+func (t *tail) add(m *mailbox, keys []string, prefix string) (live state.ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if keys == nil {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // slowPoll is the timer behind the done channel. It is also how long a read
@@ -21,7 +22,7 @@ const slowPoll = time.Second
 type waits struct {
 	users    int // guarded by Client.mu
 	unlisten func()
-	roll     flight.Group[struct{}, bool]
+	registry flight.Group[struct{}, bool]
 
 	mu   sync.Mutex
 	keys map[string]*wait
@@ -37,14 +38,14 @@ type wait struct {
 
 // A waiter is one call of Get. Once it has joined, only the wait's goroutine touches its demand.
 type waiter struct {
-	demand *store.Demand
+	demand *queue.Demand
 	done   chan struct{}
-	value  *store.Value
+	value  *values.Value
 	err    error
 }
 
-func (c *Client) await(ctx context.Context, ref Ref, n need) (*store.Value, error) {
-	demand, err := store.NewDemand(ref.Aggregate, ref.Key, n.receipt, n.fresh)
+func (c *Client) await(ctx context.Context, ref Ref, n need) (*values.Value, error) {
+	demand, err := queue.NewDemand(ref.Aggregate, ref.Key, n.receipt, n.fresh)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (c *Client) openWaits(aggregate string) *waits {
 	ws := c.waits[aggregate]
 	if ws == nil {
 		ws = &waits{keys: map[string]*wait{}}
-		ws.unlisten = c.hub.Listen(c.store.DoneChannel(aggregate), ws.heard)
+		ws.unlisten = c.hub.Listen(c.store.Keys(aggregate).Done(), ws.heard)
 		c.waits[aggregate] = ws
 	}
 	ws.users++
@@ -99,7 +100,7 @@ func (c *Client) closeWaits(aggregate string, ws *waits) {
 func (ws *waits) heard(message string) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	keys := slices.Values(store.DoneKeys(message))
+	keys := slices.Values(queue.DoneKeys(message))
 	if message == "" {
 		keys = maps.Keys(ws.keys)
 	}

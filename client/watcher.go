@@ -8,7 +8,8 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A watcher is one loop over a watch.
@@ -19,7 +20,7 @@ type watcher struct {
 	mailbox  *mailbox
 	versions map[Ref]int64    // of named keys, as last yielded
 	bookmark *bookmark        // of named keys
-	cursor   store.ID         // of a whole aggregate: all up to here has been yielded
+	cursor   state.ID         // of a whole aggregate: all up to here has been yielded
 	ahead    map[string]int64 // and these versions, whose notices are yet to come
 	leave    []func()
 }
@@ -117,28 +118,26 @@ func (w *watcher) wasSentAhead(l letter) bool {
 	return l.notice.Version <= sent
 }
 
-// fetchedBytes bounds the values that a Client keeps for its watchers.
-const fetchedBytes = 32 << 20
-
 type fetchKey struct {
 	Ref
 	version int64
 }
 
-func sizeOf(v *store.Value) int { return len(v.Data) }
-
 var errGone = errors.New("the value is gone")
 
 // fetch returns that version of a value or a later one, or nil if it has none.
-func (c *Client) fetch(ctx context.Context, ref Ref, version int64) (value *store.Value, ok bool) {
-	if value, ok := c.fetched.Recall(fetchKey{ref, version}); ok {
-		return value, true
+func (c *Client) fetch(ctx context.Context, ref Ref, version int64) (value *values.Value, ok bool) {
+	if kept := c.shared.recall(ref); kept != nil && kept.Version >= version {
+		return kept, true
 	}
 	for {
-		value, err := c.fetched.Do(ctx, fetchKey{ref, version}, func(ctx context.Context) (*store.Value, error) {
-			value, err := c.store.Read(ctx, ref.Aggregate, ref.Key)
+		value, err := c.fetching.Do(ctx, fetchKey{ref, version}, func(ctx context.Context) (*values.Value, error) {
+			value, err := values.Get(ctx, c.store, ref.Aggregate, ref.Key)
 			if err == nil && (value == nil || value.Version < version) {
 				return nil, errGone
+			}
+			if err == nil && c.shared != nil { // however small, for the other watchers
+				c.shared.kept.Set(ref, Kept{value})
 			}
 			return value, err
 		})

@@ -7,7 +7,6 @@ import (
 
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/base/template"
-	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/database/sqltext"
 )
@@ -104,7 +103,7 @@ func readBatchSize(batch *object) int {
 func readSettings(n node, q *SQL, fillable []string) (written, holes []string) {
 	for _, setting := range n.entries() {
 		source, names := setting.template(fillable)
-		if q.Follow && len(names) > 0 && follow.DecidesNames(setting.name) {
+		if q.Follow && len(names) > 0 && database.DecidesNames(setting.name) {
 			setting.faultf("depends on the key, so each key could read other tables; that cannot be followed")
 		}
 		if q.Settings == nil {

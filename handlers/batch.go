@@ -30,6 +30,22 @@ type Answer struct {
 	Err    error
 }
 
+// AsBatch returns a new Batch that does what h does: a copy if h is one, and else a batch of one key.
+// To wrap any handler and keep its batching and its database, replace that Batch's Run.
+func AsBatch(h Handler) *Batch {
+	if batch, isBatch := h.(*Batch); isBatch && batch != nil {
+		return new(*batch)
+	}
+	single := &Batch{Size: 1, Run: func(ctx context.Context, reqs []Request) (map[string]Answer, error) {
+		result, err := h.Rebuild(ctx, reqs[0])
+		return map[string]Answer{reqs[0].Key: {result, err}}, nil
+	}}
+	if query, hasDatabase := h.(interface{ Database() *sql.DB }); hasDatabase {
+		single.db = query.Database()
+	}
+	return single
+}
+
 // Rebuild runs a batch of one key.
 func (b *Batch) Rebuild(ctx context.Context, req Request) (Result, error) {
 	answers, err := b.Run(ctx, []Request{req})

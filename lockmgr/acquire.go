@@ -10,6 +10,7 @@ import (
 	"github.com/settle/settle/internal/base/keyspace"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/script"
 )
 
 const (
@@ -55,9 +56,9 @@ func (m *Manager) Acquire(ctx context.Context, name string, opts ...LockOption) 
 // acquire returns when the request that took the lock was sent.
 func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (sent time.Time, err error) {
 	var turn wake.Signal
-	args := acquireArgs{Token: l.token, Lease: o.lease.Milliseconds()}
+	var keepsPlace time.Duration
 	if o.wait > 0 {
-		args.Patience = patience.Milliseconds()
+		keepsPlace = patience
 		// Joining an open subscription is free; opening one waits until the lock proves busy.
 		if l.manager.hub.IsSubscribed(l.manager.channel) {
 			turn = wake.NewSignal()
@@ -66,11 +67,12 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 	}
 	for err == nil {
 		sent = time.Now()
-		var tried acquired
-		if tried, err = acquireScript.With(l.keys, args).Run(ctx, l.manager.rdb); err != nil {
+		var reply script.Reply
+		if reply, err = acquireScript.Run(ctx, l.manager.rdb, l.keys, l.token, o.lease.Milliseconds(), keepsPlace.Milliseconds()); err != nil {
 			break
 		}
-		if l.fence = tried.Fence; l.fence > 0 {
+		l.fence = reply.Int()
+		if l.fence > 0 {
 			return sent, nil
 		}
 
@@ -84,8 +86,8 @@ func (l *Lock) acquire(ctx context.Context, o lockOptions, deadline time.Time) (
 			turn = wake.NewSignal()
 			defer l.manager.listen(l.token, turn)()
 		default:
-			if tried.Busy > 0 {
-				left = min(left, time.Duration(tried.Busy+1)*time.Millisecond) // the holder may be dead
+			if busy := reply.Int(); busy > 0 {
+				left = min(left, time.Duration(busy+1)*time.Millisecond) // the holder may be dead
 			}
 			turn.Wait(ctx, min(left, askEvery))
 			err = context.Cause(ctx)

@@ -27,11 +27,11 @@ type Lock struct {
 // hold starts the countdown and the renewals. They go on after ctx ends: the
 // holder is not done until it releases.
 func (l *Lock) hold(ctx context.Context, o lockOptions, sent time.Time) {
-	l.lease = lease.Hold(ctx, &l.manager.timers, sent, o.lease.Truncate(time.Millisecond))
+	l.lease = lease.Hold(ctx, sent, o.lease.Truncate(time.Millisecond))
 	if !o.fixed {
 		l.lease.Keep(func(ctx context.Context) (bool, error) {
-			renewed, err := renewScript.With(l.keys, renewArgs{Token: l.token, Lease: o.lease.Milliseconds()}).Run(ctx, l.manager.rdb)
-			return renewed.Owned, err
+			reply, err := renewScript.Run(ctx, l.manager.rdb, l.keys, l.token, o.lease.Milliseconds())
+			return reply.Bool(), err
 		})
 	}
 }
@@ -63,8 +63,8 @@ func (l *Lock) Release(ctx context.Context) error {
 }
 
 func (l *Lock) release(ctx context.Context) (owned bool, err error) {
-	ctx, cancel := l.manager.timers.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	released, err := releaseScript.With(l.keys, releaseArgs{Token: l.token, Fence: l.fence, Channels: l.manager.channels}).Run(ctx, l.manager.rdb)
-	return released.Owned, err
+	reply, err := releaseScript.Run(ctx, l.manager.rdb, l.keys, l.token, l.fence, l.manager.channels)
+	return reply.Bool(), err
 }

@@ -40,7 +40,6 @@ type Manager struct {
 	channel  string
 	tokens   atomic.Int64
 	hub      *wake.Hub
-	timers   wake.Timers
 
 	listening sync.Mutex // guards the next two
 	listeners int

@@ -1,12 +1,11 @@
 -- A lock's waiters stand in a queue, and only its head may take the lock, so none
 -- starves. One that stops asking loses its place.
 
-local args = require 'args'
 local int = require 'int'
 local lease = require 'lease'
 local now_us = require('clock').now_us
 
-local call, token = redis.call, args.token
+local call, token = redis.call, ARGV[1]
 
 -- The waiters by arrival, and the end of each one's patience.
 local _, _, QUEUE, PATIENCE = unpack(KEYS)

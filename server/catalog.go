@@ -9,6 +9,8 @@ import (
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 const (
@@ -37,7 +39,7 @@ type knownAggregate struct {
 	hasTags bool
 	expr    string
 	pattern template.Pattern
-	others  *store.Patterns
+	others  *queue.Patterns
 
 	missingSince time.Time // from the catalogue; zero while it is there
 }
@@ -61,7 +63,7 @@ func (c *catalog) load(ctx context.Context) (*catalogCopy, error) {
 	}
 	wake.Sleep(ctx, catalogPause-time.Since(old.at))
 	fresh := &catalogCopy{at: time.Now(), aggregates: map[string]*knownAggregate{}}
-	defs, err := c.store.Catalog(ctx)
+	defs, err := fleet.Catalog(ctx, c.store)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +79,7 @@ func (c *catalog) load(ctx context.Context) (*catalogCopy, error) {
 		}
 	}
 	for name, def := range defs {
-		known := &knownAggregate{public: def.Public, hasTags: def.Tags, expr: def.KeyPattern, others: c.store.Patterns(name)}
+		known := &knownAggregate{public: def.Public, hasTags: def.Tags, expr: def.KeyPattern, others: queue.Of(c.store, name).Patterns()}
 		if was := old.aggregates[name]; was != nil && was.expr == known.expr {
 			known.pattern = was.pattern
 		} else if known.pattern, err = template.ParsePattern(known.expr); err != nil {

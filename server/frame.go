@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"unicode/utf8"
 
+	"github.com/maypok86/otter/v2"
+
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/base/flight"
+	"github.com/settle/settle/internal/base/recent"
 	"github.com/settle/settle/internal/base/wire"
 )
 
@@ -20,17 +24,34 @@ type frameKey struct {
 	values bool
 }
 
+// frames are those that were lately encoded.
+type frames struct {
+	kept     *otter.Cache[frameKey, []byte]
+	encoding flight.Group[frameKey, []byte]
+}
+
+func newFrames() *frames {
+	const overhead = 512
+	return &frames{kept: recent.NewCache(framesBytes, func(_ frameKey, frame []byte) int { return overhead + len(frame) })}
+}
+
 // frame returns an update as an SSE event, encoded once for all who watch it.
 func (s *Server) frame(ctx context.Context, u client.Update, values bool) ([]byte, error) {
 	if u.Reset {
 		return fmt.Appendf(nil, "event: reset\ndata: {\"aggregate\":%q}\n\n", u.Aggregate), nil
 	}
 	key := frameKey{u.Notification, values}
-	if frame, ok := s.frames.Recall(key); ok {
+	if frame, ok := s.frames.kept.GetIfPresent(key); ok {
 		return frame, nil
 	}
 	missed := u // a copy, so that only a miss allocates
-	return s.frames.Do(ctx, key, func(context.Context) ([]byte, error) { return encodeFrame(missed, values) })
+	return s.frames.encoding.Do(ctx, key, func(context.Context) ([]byte, error) {
+		frame, err := encodeFrame(missed, values)
+		if err == nil {
+			s.frames.kept.Set(key, frame)
+		}
+		return frame, err
+	})
 }
 
 // encodeFrame relies on JSON's escaping of line breaks: no key or value can forge an event.

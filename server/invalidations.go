@@ -11,7 +11,8 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wire"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 const (
@@ -72,13 +73,13 @@ func (s *Server) admitted(w http.ResponseWriter, r *http.Request) ([]event.Inval
 }
 
 func (who caller) admitInvalidation(inv event.Invalidation) error {
-	if !store.IsForAllTagged(inv) {
+	if !delivery.IsForAllTagged(inv) {
 		return who.admit(Access{Action: Invalidate, Aggregate: inv.Aggregate, Key: inv.Key, Prefix: inv.Prefix, All: inv.All || inv.Tag != ""}, false)
 	}
 	if who.trusted {
 		return nil
 	}
-	tagged, err := who.server.store.Tagged(who.request.Context())
+	tagged, err := fleet.Tagged(who.request.Context(), who.server.store)
 	if len(tagged) == 0 {
 		tagged = []string{""} // so that a stranger is refused all the same
 	}

@@ -23,7 +23,6 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/client/keep"
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/keyspace"
 	"github.com/settle/settle/internal/dashboard"
 	"github.com/settle/settle/internal/store"
@@ -75,7 +74,7 @@ type Server struct {
 	catalog   *catalog
 	cors      *cors.Cors // nil with no origins
 	dashboard http.Handler
-	frames    *flight.Memo[frameKey, []byte]
+	frames    *frames
 	gzipped   *gzipCache
 	watchers  atomic.Int64
 	open      context.Context // ends with Close
@@ -98,7 +97,7 @@ func New(rdb redis.UniversalClient, opts Options) (*Server, error) {
 		opts: opts, store: store.New(rdb, opts.Namespace), dashboard: dashboard.Handler(),
 		client:  client.New(rdb, client.Namespace(opts.Namespace), client.WaitReplicas(opts.WaitReplicas), client.ShareReads(keep.UpTo(valuesBytes))),
 		gzipped: newGzipCache(),
-		frames:  flight.NewMemo[frameKey](framesBytes, func(frame []byte) int { return len(frame) }),
+		frames:  newFrames(),
 	}
 	s.catalog = &catalog{store: s.store}
 	s.open, s.close = context.WithCancel(context.Background())

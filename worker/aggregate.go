@@ -1,10 +1,11 @@
 package worker
 
 import (
-	"database/sql"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // An aggregate is what one aggregate's loops share. All scheduling state is in
@@ -24,24 +27,31 @@ type aggregate struct {
 	*settings
 	worker    *Worker
 	name      string
-	handler   handlers.Handler
-	batch     *handlers.Batch // the handler, if it is one
-	queue     *store.Queue
-	patterns  *store.Patterns           // of all replicas
+	batch     *handlers.Batch // its handler; a plain one is a batch of one
+	queue     *queue.Queue
+	patterns  *queue.Patterns           // of all replicas
 	spellings atomic.Pointer[spellings] // those that the last claim came with
-	forwarder store.Forwarder
+	forwarder delivery.Forwarder
 	log       zerolog.Logger // sampled, since one outage fails every key alike
 
 	memory      *budget.Share
 	pool        *pool               // of its database, if that has a limit
 	connections *semaphore.Weighted // of those, how many it may have
 
-	pace     *pace
-	prepared atomic.Bool // its consumer group exists
-	due      *wake.Alarm // dispatch may find a key to claim
-	sweep    *wake.Alarm // upkeep may find housekeeping
-	walk     wake.Signal // a prefix or all is under way
-	outgoing chan string // entries for upkeep to forward
+	preparing  sync.Mutex
+	isPrepared atomic.Bool // Redis has its state, its consumer group and this worker's definition
+
+	// One worker reads an aggregate's events. It also walks, and forwards to dependents.
+	isReader   atomic.Bool
+	isAlone    atomic.Bool // no other worker could be
+	isCaughtUp atomic.Bool // every event that was read before has been marked
+	pace       *pace
+
+	standbyEnds atomic.Pointer[time.Time] // until then, another worker comes on time for the keys
+	due         *wake.Alarm               // dispatch may find a key to claim
+	sweep       *wake.Alarm               // upkeep may find housekeeping
+	walk        wake.Signal               // a prefix or all is under way
+	forward     wake.Signal               // there is something for dependents
 }
 
 func newAggregate(w *Worker, name string, handler handlers.Handler, policies []Policy) (*aggregate, error) {
@@ -49,8 +59,8 @@ func newAggregate(w *Worker, name string, handler handlers.Handler, policies []P
 	if handler == nil {
 		err = errors.Join(err, errors.New("its handler is nil"))
 	}
-	batch, _ := handler.(*handlers.Batch)
-	if batch != nil && (batch.Run == nil || batch.Size < 1 || batch.Size > handlers.MaxBatchSize) {
+	batch := handlers.AsBatch(handler)
+	if handler != nil && (batch.Run == nil || batch.Size < 1 || batch.Size > handlers.MaxBatchSize) {
 		err = errors.Join(err, fmt.Errorf("a Batch needs Run, and a Size of 1 to %d", handlers.MaxBatchSize))
 	}
 	if w.opts.Finder == nil && slices.ContainsFunc(s.dependents, func(t template.Target) bool { return t.Lookup != nil }) {
@@ -59,30 +69,65 @@ func newAggregate(w *Worker, name string, handler handlers.Handler, policies []P
 	if err != nil {
 		return nil, err
 	}
-	if query, ok := handler.(interface{ Database() *sql.DB }); ok && s.database == nil {
-		s.database = query.Database()
+	s.database = cmp.Or(s.database, batch.Database())
+	if w.opts.Wrap != nil {
+		batch = handlers.AsBatch(w.opts.Wrap(batch))
 	}
 	sampler := &zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}
 	a := &aggregate{
-		settings: s, worker: w, name: name, handler: handler, batch: batch, queue: w.store.Queue(name, s.def.Policy),
+		settings: s, worker: w, name: name, batch: batch, memory: w.memory.NewShare(),
 		log:  w.opts.Logger.With().Str("aggregate", name).Logger().Sample(zerolog.LevelSampler{WarnSampler: sampler, ErrorSampler: sampler}),
 		pace: newPace(s.def.Debounce.Duration()),
-		due:  wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), outgoing: make(chan string, outgoingKept),
-		patterns: w.store.Patterns(name), memory: w.memory.NewShare(),
+		due:  wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), forward: wake.NewSignal(),
 	}
-	a.queue.Timeout = s.def.Timeout.Duration()
-	a.forwarder = store.Forwarder{Queue: a.queue, Courier: w.courier, Replicas: w.opts.WaitReplicas, Dependents: a.dependentsOfUnbuilt, Resolve: a.resolve}
+	self := &queue.Worker{ID: w.self.ID, Definition: s.def, Wake: a.onWake}
+	if s.fairBy != "" {
+		self.Tenant = s.tenantOf
+	}
+	a.queue = queue.Run(w.store, name, self)
+	a.patterns = a.queue.Patterns()
+	a.forwarder = delivery.Forwarder{Aggregate: name, Sender: w.sender, Replicas: w.opts.WaitReplicas, Dependents: a.dependentsOfUnbuilt, Resolve: a.resolve}
 	return a, nil
 }
 
-// onWake takes a message of the wake channel.
-func (a *aggregate) onWake(message string) {
-	a.due.Set(store.WakeDelay(message))
-	a.scheduleSweep()
+// onMessage takes one of the wake channel. The worker has been told its own already.
+func (a *aggregate) onMessage(message string) {
+	if news := queue.ParseWake(message); news.From != a.worker.self.ID {
+		a.onWake(news)
+	}
 }
 
-// scheduleSweep follows any activity. An aggregate with none costs Redis next to nothing.
+func (a *aggregate) onWake(news queue.Wake) {
+	a.comeAfter(news.Due)
+	if a.isReader.Load() {
+		a.scheduleTidy()
+		if news.Forward {
+			a.forward.Raise()
+		}
+	}
+}
+
+// While another worker owns an aggregate's timer, this one comes late for its keys, in case that has gone. See take.lua.
+const standbyLateness, standbyTerm = 100 * time.Millisecond, time.Second
+
+func (a *aggregate) noteStandby(isStandby bool) {
+	if a.standbyEnds.Store(nil); isStandby {
+		a.standbyEnds.Store(new(time.Now().Add(standbyTerm)))
+	}
+}
+
+// comeAfter has dispatch look for keys after a delay, which may be store.Never.
+func (a *aggregate) comeAfter(delay time.Duration) {
+	if ends := a.standbyEnds.Load(); delay > 0 && ends != nil && delay < time.Until(*ends) {
+		delay += standbyLateness
+	}
+	a.due.Set(delay)
+}
+
 func (a *aggregate) scheduleSweep() { a.sweep.Set(sweepAfter) }
+
+// scheduleTidy follows any activity. An aggregate with none costs Redis next to nothing.
+func (a *aggregate) scheduleTidy() { a.sweep.Set(tidyAfter) }
 
 // logRetry logs a failed call. An outage is left to health, which logs it once.
 func (a *aggregate) logRetry(step string, err error) {

@@ -2,11 +2,13 @@ package worker
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/client/audit"
 	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // auditGently checks one key in each period in which this worker is the first to wake.
@@ -14,7 +16,7 @@ func (a *aggregate) auditGently(ctx context.Context) {
 	c := client.New(a.worker.store.Redis(), client.Namespace(a.worker.opts.Namespace))
 	for wake.Sleep(ctx, a.auditEvery) {
 		// A little short, or a worker that wakes on time would find its own last turn.
-		isOurs, err := a.worker.store.TakeAuditTurn(ctx, a.name, max(a.auditEvery*9/10, time.Millisecond))
+		isOurs, err := fleet.TakeTurn(ctx, a.worker.store, a.worker.store.Keys(a.name), "audits:turn", rand.Text(), max(a.auditEvery*9/10, time.Millisecond))
 		if !isOurs || err != nil {
 			continue
 		}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -13,181 +14,175 @@ import (
 	"github.com/settle/settle/internal/base/budget"
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // probes is how many keys of a failed batch must fail alone before its source counts as down.
 const probes = 3
 
-// A batchRun is the keys that one slot has claimed. Its calls to the source run one
-// after the other, and its last key ends last, since that one holds the slot.
-type batchRun struct {
-	*dispatcher
-	ctx      context.Context
-	last     *rebuild
-	answered bool // the source has, at least once
-	failures int  // of keys alone, that may be the source's fault
-	down     error
-}
-
-// A member is one key of a batchRun.
-type member struct {
-	*rebuild
-	job
-}
-
-// An outcome is what one call gave for one key.
+// An outcome is what the source has given for one key.
 type outcome struct {
-	built store.Built
-	err   error
-}
-
-func (d *dispatcher) startBatch(handlerCtx context.Context, claimed []store.Rebuild, sent time.Time) {
-	rebuilds := make([]*rebuild, len(claimed))
-	for i := range claimed {
-		rebuilds[i] = d.newRebuild(handlerCtx, claimed[i], sent)
-	}
-	b := &batchRun{dispatcher: d, ctx: handlerCtx, last: rebuilds[len(rebuilds)-1]}
-	b.last.holdsSlot = true
-	go func() {
-		defer d.end(b.last)
-		for _, group := range b.prepare(rebuilds) {
-			b.run(group)
-		}
-	}()
+	result *queue.Result
+	err    error
 }
 
 // prepare ends the rebuilds that fail their checks, and groups the others.
-func (b *batchRun) prepare(rebuilds []*rebuild) (groups [][]member) {
-	ctx, cancel := context.WithTimeout(b.ctx, b.def.Timeout.Duration())
-	defer cancel()
+func (c *call) prepare() (groups [][]*rebuild) {
+	ctx := c.lease.Context()
+	if c.vet != nil { // only that can wait for long
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, c.def.Timeout.Duration())
+		defer cancel()
+	}
 	places := map[string]int{}
-	flight.IsolateEach(len(rebuilds), func(i int) {
-		j, err := b.newJob(ctx, rebuilds[i].Rebuild)
+	flight.IsolateEach(len(c.rebuilds), func(i int) {
+		r := c.rebuilds[i]
+		j, err := c.newJob(ctx, r.Rebuild)
 		if err != nil {
-			b.finish(ctx, rebuilds[i], outcome{err: err})
+			c.finish(ctx, r, outcome{err: err})
 			return
 		}
 		var name string
-		if b.batch.Group != nil {
-			name = b.batch.Group(j.Request)
+		if r.job = j; c.batch.Group != nil {
+			name = c.batch.Group(j.Request)
 		}
 		if _, isKnown := places[name]; !isKnown {
 			places[name], groups = len(groups), append(groups, nil)
 		}
-		groups[places[name]] = append(groups[places[name]], member{rebuilds[i], j})
-	}, func(i int, broken error) { b.finish(ctx, rebuilds[i], outcome{err: broken}) })
+		groups[places[name]] = append(groups[places[name]], r)
+	}, func(i int, broken error) { c.finish(ctx, c.rebuilds[i], outcome{err: broken}) })
 	return groups
 }
 
-func (b *batchRun) finish(ctx context.Context, r *rebuild, o outcome) {
-	if b.conclude(ctx, r, o.built, o.err); r != b.last {
-		b.end(r)
-	}
-}
-
 // run rebuilds the members. If that fails as a whole, it finds out whose fault it is.
-func (b *batchRun) run(members []member) {
+func (c *call) run(members []*rebuild) {
 	if len(members) == 0 {
 		return
 	}
-	if b.down != nil {
-		for _, m := range members {
-			b.finish(b.ctx, m.rebuild, outcome{err: b.down})
+	if c.down != nil {
+		for _, r := range members {
+			c.finish(c.lease.Context(), r, outcome{err: c.down})
 		}
 		return
 	}
-	left, failed := b.call(members)
+	left, failed := c.try(members)
 	if !failed {
 		for alone := range slices.Chunk(left, 1) {
-			b.run(alone)
+			c.run(alone)
 		}
 		return
 	}
 	// To halve a batch whose source is down would take two calls for each key.
-	for len(left) > 0 && !b.answered && b.down == nil {
+	for len(left) > 0 && !c.answered && c.down == nil {
 		probe := rand.IntN(len(left))
-		b.run(left[probe : probe+1])
+		c.run(left[probe : probe+1])
 		left = slices.Delete(slices.Clone(left), probe, probe+1)
 	}
-	b.run(left[:len(left)/2])
-	b.run(left[len(left)/2:])
+	c.run(left[:len(left)/2])
+	c.run(left[len(left)/2:])
 }
 
-// call calls the source once. It ends the members that it can, and returns the others.
-func (b *batchRun) call(members []member) (left []member, failed bool) {
-	payer, done := members[len(members)-1].rebuild, make(chan struct{})
-	ask := func(ctx context.Context) (map[string]outcome, error) { return b.ask(ctx, members) }
-	go callSource(b.ctx, b.dispatcher, payer, ask, func(ctx context.Context, outcomes map[string]outcome, err error) {
-		defer close(done)
-		size := 0
-		for _, o := range outcomes {
-			size += len(o.built.Data)
-		}
-		payer.memory.Shrink(size)
-
-		b.judge(ctx, err, len(members) == 1)
-		failed = err != nil
-		took := payer.report.Duration
-		for _, m := range members {
-			switch o, isAnswered := outcomes[m.job.Key]; {
-			case failed && len(members) == 1:
-				m.report.Duration = took
-				b.finish(ctx, m.rebuild, outcome{err: err})
-			case isAnswered:
-				m.report.Duration = took
-				b.finish(ctx, m.rebuild, o)
-			default:
-				m.memory.Shrink(0) // or it would wait for memory while it holds some
-				left = append(left, m)
-			}
-		}
-	})
-	<-done
-	return left, failed
-}
-
-// ask runs under the handler's timeout.
-func (b *batchRun) ask(ctx context.Context, members []member) (map[string]outcome, error) {
-	reqs := make([]handlers.Request, len(members))
-	for i, m := range members {
-		reqs[i] = m.Request
+// try asks the source once. It ends the members that it can, and returns the others.
+func (c *call) try(members []*rebuild) (left []*rebuild, failed bool) {
+	var (
+		ctx      = c.lease.Context()
+		outcomes []*outcome
+		took     time.Duration
+		reserved = &budget.Reservation{Share: c.memory}
+	)
+	err := ctx.Err()
+	if err == nil {
+		err = c.connect(ctx)
 	}
-	answers, err := b.batch.Run(ctx, reqs)
+	if err == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(budget.With(ctx, reserved), c.def.Timeout.Duration())
+		defer cancel()
+		began := time.Now()
+		outcomes, err = c.callSource(ctx, members)
+		took = time.Since(began)
+		c.disconnect()
+	}
+
+	size := 0
+	for _, o := range outcomes {
+		if o != nil && o.result != nil {
+			size += len(o.result.Data)
+		}
+	}
+	reserved.Shrink(size)
+	// It is released when the last of these results is recorded, which are in order.
+	payer := len(outcomes) - 1
+	for payer >= 0 && outcomes[payer] == nil {
+		payer--
+	}
+	if payer < 0 {
+		reserved.Release()
+	} else {
+		members[payer].reserved = reserved
+	}
+	c.judge(ctx, err, len(members) == 1)
+	for i, r := range members {
+		r.report.Duration = took
+		switch {
+		case err != nil && len(members) == 1:
+			c.finish(ctx, r, outcome{err: err})
+		case err == nil && outcomes[i] != nil:
+			c.finish(ctx, r, *outcomes[i])
+		default:
+			left = append(left, r)
+		}
+	}
+	return left, err != nil
+}
+
+// ask runs under the handler's timeout. It returns no outcome for a key that the source has left out.
+func (c *call) ask(ctx context.Context, members []*rebuild) ([]*outcome, error) {
+	reqs := make([]handlers.Request, len(members))
+	for i, r := range members {
+		reqs[i] = r.job.Request
+	}
+	answers, err := c.batch.Run(ctx, reqs)
 	if err != nil && !errors.Is(err, handlers.ErrAbsent) {
 		return nil, err
 	}
-	outcomes, size := make(map[string]outcome, len(members)), 0
-	for _, m := range members {
-		answer, isAnswered := answers[m.job.Key]
+	outcomes, size := make([]*outcome, len(members)), 0
+	for i, r := range members {
+		answer, isAnswered := answers[r.Key]
 		if !isAnswered && len(members) == 1 {
-			answer, isAnswered = handlers.Answer{Err: handlers.ErrAbsent}, true
+			answer, isAnswered = handlers.Answer{Err: cmp.Or(err, handlers.ErrAbsent)}, true
 		}
 		if isAnswered {
-			built, err := b.accept(m.job, answer.Result, answer.Err)
-			outcomes[m.job.Key], size = outcome{built, err}, size+len(built.Data)
+			outcomes[i] = new(outcome)
+			if outcomes[i].result, outcomes[i].err = c.accept(r.job, answer.Result, answer.Err); outcomes[i].err == nil {
+				size += len(answer.Result.Data)
+			}
 		}
 	}
+	// For a handler that has not reserved by itself, before the values are copied for Redis.
 	if err := budget.Reserve(ctx, size); err != nil {
 		return nil, err
 	}
 	return outcomes, nil
 }
 
-// judge notes what the end of a call says of the source.
-func (b *batchRun) judge(ctx context.Context, err error, wasAlone bool) {
+// judge notes what the end of a try says of the source.
+func (c *call) judge(ctx context.Context, err error, wasAlone bool) {
+	if len(c.rebuilds) == 1 {
+		return
+	}
 	var isKeysFault, isOutage bool
 	if err != nil {
 		_ = flight.Isolate(func() { isKeysFault, isOutage = classify(err) }) // conclude reports an error that panics
 	}
 	switch {
 	case err == nil || isKeysFault:
-		b.answered = true
-	case b.ctx.Err() != nil || isOutage && ctx.Err() == nil:
-		b.down = err
+		c.answered = true
+	case c.lease.Context().Err() != nil || isOutage && ctx.Err() == nil:
+		c.down = err
 	case wasAlone:
-		if b.failures++; b.failures >= probes && !b.answered {
-			b.down = err
+		if c.failures++; c.failures >= probes && !c.answered {
+			c.down = err
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
 
@@ -145,5 +147,51 @@ func TestRegisterReturnsTheFaultAndLeavesTheWorkerFit(t *testing.T) {
 			require.NoError(f, w.Register(board, new(counter)))
 		})
 		f.buildOnRead(board, "1")
+	})
+}
+
+func TestG4ABatchIsCancelledWhenOneOfItsKeysIsLostAndTheOthersAreHandedBack(t *testing.T) {
+	onBoth(t, func(f *fleet) {
+		f.opts.Lease = time.Second
+		calls := make(chan []string, 10)
+		f.invalidateNumbers(3)
+		f.start(handlers.BatchJSON(10, func(ctx context.Context, reqs []handlers.Request) (map[string]int, error) {
+			values := map[string]int{}
+			for _, req := range reqs {
+				values[req.Key] = req.Attempt
+			}
+			if calls <- slices.Sorted(maps.Keys(values)); len(reqs) == 3 {
+				<-ctx.Done()
+			}
+			return values, ctx.Err()
+		}))
+		require.Len(f, testenv.Receive(f, calls), 3)
+		require.NoError(f, f.rdb.HDel(f.Context(), stateHash, "1").Err())
+		require.Equal(f, []string{"0", "2"}, testenv.Receive(f, calls))
+		f.until("they are stored", func() bool { return f.stored("0") != nil && f.stored("2") != nil })
+		require.Equal(f, "1", string(f.stored("2").Data), "the lost call is not held against them")
+	})
+}
+
+func TestAWrappedBatchStaysOne(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		var (
+			b       batches
+			wrapped atomic.Int64
+		)
+		f.opts.Wrap = func(h handlers.Handler) handlers.Handler {
+			batch := handlers.AsBatch(h)
+			run := batch.Run
+			batch.Run = func(ctx context.Context, reqs []handlers.Request) (map[string]handlers.Answer, error) {
+				wrapped.Add(1)
+				return run(ctx, reqs)
+			}
+			return batch
+		}
+		f.start(b.handler(10))
+		f.invalidateNumbers(10)
+		f.settled()
+		require.Equal(f, []int{10}, b.calls())
+		require.EqualValues(f, 1, wrapped.Load())
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -40,7 +41,7 @@ func BenchmarkDrain(b *testing.B) {
 		began, done := time.Now(), make(chan error, 1)
 		go func() { done <- w.Run(ctx) }()
 		testenv.Until(b, "the backlog is drained", func() bool {
-			stats, err := store.New(rdb, "").Stats(ctx, board)
+			stats, err := queue.Of(store.New(rdb, ""), board).Stats(ctx)
 			return err == nil && stats.Backlog+stats.Pending == 0
 		})
 		draining += time.Since(began)

@@ -12,35 +12,21 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/base/budget"
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wire"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A job is a key that has passed its checks, and all that is known of its result before the handler runs.
 type job struct {
 	handlers.Request
-	dependents []store.Dependent
+	dependents []delivery.Dependent
 	tags       []string
 }
 
-// build calls the handler, and checks its result.
-func (a *aggregate) build(ctx context.Context, r store.Rebuild) (store.Built, error) {
-	j, err := a.newJob(ctx, r)
-	if err != nil {
-		return store.Built{}, err
-	}
-	result, err := a.handler.Rebuild(ctx, j.Request)
-	built, err := a.accept(j, result, err)
-	if err != nil {
-		return store.Built{}, err
-	}
-	// For a handler that has not reserved by itself, before the value is copied for Redis.
-	return built, budget.Reserve(ctx, len(built.Data))
-}
-
-func (a *aggregate) newJob(ctx context.Context, r store.Rebuild) (j job, err error) {
+func (a *aggregate) newJob(ctx context.Context, r *queue.Rebuild) (j job, err error) {
 	// A reader may ask for any key, and a new pattern may not fit a stored one.
 	if misfit := a.pattern.Check(r.Key); misfit != nil {
 		return j, a.whyNotOurs(ctx, r.Key, misfit)
@@ -66,8 +52,8 @@ func (a *aggregate) newJob(ctx context.Context, r store.Rebuild) (j job, err err
 }
 
 // accept checks what the handler has returned.
-func (a *aggregate) accept(j job, result handlers.Result, err error) (store.Built, error) {
-	built := store.Built{TTL: a.def.TTL.Duration(), Dependents: j.dependents}
+func (a *aggregate) accept(j job, result handlers.Result, err error) (*queue.Result, error) {
+	built := &queue.Result{TTL: a.def.TTL.Duration(), Dependents: j.dependents}
 	switch {
 	case errors.Is(err, handlers.ErrAbsent):
 		built.Absent, built.TTL = true, a.absentTTL.Duration()
@@ -76,11 +62,11 @@ func (a *aggregate) accept(j job, result handlers.Result, err error) (store.Buil
 			built.TTL = min(max(brief.Delay, time.Second), cmp.Or(built.TTL, time.Hour))
 		}
 	case err != nil:
-		return built, err
+		return nil, err
 	case len(result.Data) > a.maxSize:
-		return built, handlers.Permanent(fmt.Errorf("the value has %d bytes; the limit (max_size) is %d", len(result.Data), a.maxSize))
-	case len(result.ContentType) > store.MaxContentTypeLen || strings.ContainsFunc(result.ContentType, unicode.IsControl):
-		return built, handlers.Permanent(fmt.Errorf("the content type %.80q is not one line of at most %d bytes", result.ContentType, store.MaxContentTypeLen))
+		return nil, handlers.Permanent(fmt.Errorf("the value has %d bytes; the limit (max_size) is %d", len(result.Data), a.maxSize))
+	case len(result.ContentType) > values.MaxContentTypeLen || strings.ContainsFunc(result.ContentType, unicode.IsControl):
+		return nil, handlers.Permanent(fmt.Errorf("the content type %.80q is not one line of at most %d bytes", result.ContentType, values.MaxContentTypeLen))
 	default:
 		built.Data, built.Changed = result.Data, result.Changed
 		built.ContentType = cmp.Or(result.ContentType, "application/octet-stream")

@@ -156,7 +156,7 @@ func TestManyPrefixesShareAScript(t *testing.T) {
 	require.NoError(t, err)
 	f.start(new(counter))
 	f.until("all are walked", func() bool {
-		return f.rdb.HGet(t.Context(), "settle:{board}:meta", "events").Val() == "3000" && f.rdb.Exists(t.Context(), "settle:{board}:walks").Val() == 0
+		return f.rdb.HGet(t.Context(), stateHash, "\xffevents").Val() == "3000" && f.rdb.Exists(t.Context(), "settle:{board}:walking").Val() == 0
 	})
 	scripts := f.rdb.InfoMap(t.Context(), "commandstats").Item("Commandstats", "cmdstat_evalsha")
 	require.Regexp(t, `^calls=[1-3]?\d\d$`, strings.Split(scripts, ",")[0])

@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/store/values"
 	"github.com/settle/settle/worker"
 )
 
@@ -31,7 +32,7 @@ func (f *fleet) awaitCopies(aggregate string, want int64, keys ...string) {
 	f.Helper()
 	for _, key := range keys {
 		f.until(aggregate+"/"+key+" is right", func() bool {
-			value, err := f.store.Read(f.Context(), aggregate, key)
+			value, err := values.Get(f.Context(), f.store, aggregate, key)
 			return err == nil && value != nil && string(value.Data) == strconv.FormatInt(want, 10)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 const (
@@ -24,25 +25,30 @@ const (
 // leases and records their ends. Whatever ends during one round trip shares the next.
 type dispatcher struct {
 	*aggregate
-	share    share
-	claim    store.Claim
-	mayClaim bool                  // a key may be due
-	leased   map[*rebuild]struct{} // running, or ended but not yet recorded
-	ended    []*rebuild            // not yet recorded
-	renewal  *wake.Alarm
-	habits   habits
-	stuck    *wake.Alarm // a rebuild may have run for stuckAfter
+	share     share
+	claim     queue.Claim
+	mayClaim  bool               // a key may be due
+	calls     map[*call]struct{} // running, or ended but not yet recorded
+	ended     []*rebuild         // not yet recorded
+	renewal   *wake.Alarm
+	estimates estimates
+	stuck     *wake.Alarm // a rebuild may have run for stuckAfter
 
 	abandoned atomic.Int64
 	mu        sync.Mutex
-	inbox     []*rebuild // ended, and still holding a slot
+	inbox     []ended
+}
+
+type ended struct {
+	*rebuild
+	freesSlot bool
 }
 
 func newDispatcher(a *aggregate) *dispatcher {
 	return &dispatcher{
-		aggregate: a, share: share{news: wake.NewSignal(), pool: a.pool}, leased: map[*rebuild]struct{}{}, renewal: wake.NewAlarm(),
-		habits: newHabits(), stuck: wake.NewAlarm(),
-		claim: store.Claim{Worker: a.worker.self.ID, Number: 1, Lease: a.worker.opts.Lease, Vets: a.vet != nil},
+		aggregate: a, share: share{news: wake.NewSignal(), pool: a.pool}, calls: map[*call]struct{}{}, renewal: wake.NewAlarm(),
+		estimates: newEstimates(), stuck: wake.NewAlarm(),
+		claim: queue.Claim{Number: 1, Lease: a.worker.opts.Lease},
 	}
 }
 
@@ -51,7 +57,7 @@ func newDispatcher(a *aggregate) *dispatcher {
 func (d *dispatcher) run(claimCtx, handlerCtx, redisCtx context.Context) {
 	defer d.renewal.Clear()
 	defer d.stuck.Clear()
-	for stop := claimCtx.Done(); stop != nil || len(d.leased) > 0; {
+	for stop := claimCtx.Done(); stop != nil || len(d.calls) > 0; {
 		select {
 		case <-redisCtx.Done():
 			return
@@ -67,15 +73,15 @@ func (d *dispatcher) run(claimCtx, handlerCtx, redisCtx context.Context) {
 		}
 		d.mayClaim = d.mayClaim && claimCtx.Err() == nil
 		if err := d.exchange(handlerCtx, redisCtx); err != nil {
-			d.logRetry("dispatch", err)
+			d.recover(redisCtx, "dispatch", err)
 			wake.Sleep(redisCtx, min(retryAfter, d.claim.Lease/10))
 			d.share.news.Raise()
 		}
 	}
 }
 
-// end is how a rebuild's goroutine hands it back.
-func (d *dispatcher) end(r *rebuild) {
+// end is how a call's goroutine hands a rebuild back.
+func (d *dispatcher) end(r ended) {
 	d.mu.Lock()
 	d.inbox = append(d.inbox, r)
 	d.mu.Unlock()
@@ -88,28 +94,30 @@ func (d *dispatcher) collect() int {
 	defer d.mu.Unlock()
 	freed := 0
 	for _, r := range d.inbox {
-		if r.holdsSlot {
-			freed++
+		if r.freesSlot {
+			r.call.hasEnded = true
+			if freed++; r.call.isStuck {
+				d.estimates.stuck--
+			}
 		}
-		r.hasEnded = true
-		d.habits.saw(r)
+		d.estimates.saw(r.rebuild)
+		d.ended = append(d.ended, r.rebuild)
 	}
-	d.ended = append(d.ended, d.inbox...)
 	clear(d.inbox)
 	d.inbox = d.inbox[:0]
 	return freed
 }
 
-// findStuck counts the rebuilds whose slots others may overdraw. The next exchange tells them.
+// findStuck counts the calls whose slots others may overdraw. The next exchange tells them.
 func (d *dispatcher) findStuck() {
-	for r := range d.leased {
-		if r.isStuck || r.hasEnded || !r.holdsSlot {
+	for c := range d.calls {
+		if c.isStuck || c.hasEnded {
 			continue
 		}
-		if left := stuckAfter - time.Since(r.claimed); left > 0 {
+		if left := stuckAfter - time.Since(c.claimed); left > 0 {
 			d.stuck.Set(max(left, stuckAfter/10))
 		} else {
-			d.habits.sawStuck(r)
+			d.estimates.sawStuck(c)
 		}
 	}
 }
@@ -117,119 +125,117 @@ func (d *dispatcher) findStuck() {
 // exchange records what has ended, and claims for the free slots, in one round trip.
 func (d *dispatcher) exchange(handlerCtx, redisCtx context.Context) error {
 	freed := d.collect()
-	usage := d.habits.usage(d.memory, d.keysPerSlot())
-	exchange, recorded := d.results()
-	if recorded < len(d.ended) {
+	usage := d.estimates.usage(d.memory, d.keysPerSlot())
+	endings := d.endings()
+	if len(endings) < len(d.ended) {
 		d.share.news.Raise()
 	}
 	if d.mayClaim && d.abandoned.Load() >= maxAbandoned {
 		d.log.Error().Msg("too many handlers ignore their context's end; starting no more until some return")
 		d.mayClaim = false
 	}
+
 	// Unrecorded results hold memory, so they go before more are made.
-	if d.mayClaim && recorded == len(d.ended) {
-		exchange.Claim = d.claim
-		exchange.Claim.BatchSize = d.keysPerSlot()
-		exchange.Claim.Slots, exchange.Claim.Idle = d.worker.slots.take(&d.share, freed, usage)
+	claim := d.claim
+	if d.mayClaim && len(endings) == len(d.ended) {
+		claim.Size = d.keysPerSlot()
+		claim.Calls, claim.Idle = d.worker.slots.take(&d.share, freed, usage)
 	} else {
 		d.worker.slots.give(&d.share, freed, usage)
 	}
-	if recorded == 0 && exchange.Claim.Slots == 0 {
+	hasResults, isClaiming := len(endings) > 0, claim.Calls > 0
+	if !hasResults && !isClaiming {
 		return nil
 	}
-	if exchange.Claim.Slots > 0 {
+
+	if isClaiming {
 		d.due.Clear() // the reply says when next
 	}
-
 	sent := time.Now()
-	reply, err := d.queue.Send(redisCtx, exchange)
-	bySlot := slices.Collect(slices.Chunk(reply.Claimed, max(exchange.Claim.BatchSize, 1)))
-	if exchange.Claim.Slots > 0 {
-		d.worker.slots.give(&d.share, exchange.Claim.Slots-len(bySlot), usage)
+	outcomes, claimed, err := d.queue.Send(redisCtx, endings, claim)
+	if isClaiming {
+		d.worker.slots.give(&d.share, claim.Calls-len(claimed.Calls), usage)
 	}
 	if err != nil {
-		if recorded == 1 && d.ended[0].isLarge() {
+		if len(endings) == 1 && d.ended[0].isLarge() {
 			d.failIfOversized(redisCtx, d.ended[0], err)
 		}
 		return err
 	}
-	for _, claimed := range bySlot {
-		d.start(handlerCtx, claimed, sent)
+
+	for _, rebuilds := range claimed.Calls {
+		d.start(handlerCtx, rebuilds, sent)
 	}
-	if len(reply.Claimed) > 0 {
+	if len(claimed.Calls) > 0 {
 		d.stuck.Set(stuckAfter)
 		d.renewal.Set(max(lease.RenewEvery(d.claim.Lease)-time.Since(sent), 0))
 	}
-	if exchange.Claim.Slots > 0 {
+	if isClaiming {
 		d.claim.Number++
 		d.mayClaim = false
-		d.due.Set(reply.Next)
+		d.noteStandby(claimed.IsStandby)
+		d.comeAfter(claimed.Next)
 	}
-	d.record(recorded, reply)
+	d.record(outcomes)
 	return nil
 }
 
 // keysPerSlot keeps a batch's values to about half of max_size, which bounds them together.
 func (d *dispatcher) keysPerSlot() int {
-	if d.batch == nil {
-		return 1
-	}
-	return max(min(d.batch.Size, d.maxSize/2/max(d.habits.size, 1)), 1)
+	return max(min(d.batch.Size, d.maxSize/2/max(d.estimates.size, 1)), 1)
 }
 
-// results makes an exchange of the first n ended rebuilds.
-func (d *dispatcher) results() (exchange store.Exchange, n int) {
+// endings returns as many of the first ended rebuilds as one exchange takes.
+func (d *dispatcher) endings() (endings []queue.Ending) {
 	size := 0
-	for _, r := range d.ended[:min(len(d.ended), store.MaxBatch)] {
-		if n > 0 && (size >= maxExchangeSize || r.isLarge() || d.ended[0].isLarge()) {
+	for i, r := range d.ended[:min(len(d.ended), store.MaxBatch)] {
+		if i > 0 && (size >= maxExchangeSize || r.isLarge() || d.ended[0].isLarge()) {
 			break
 		}
-		if n++; r.failure != nil {
-			exchange.Failures = append(exchange.Failures, *r.failure)
-		} else {
-			exchange.Commits = append(exchange.Commits, r.commit)
-			size += r.commit.Size()
+		if endings = append(endings, r.Ending); r.Result != nil {
+			size += r.Result.Size()
 		}
 	}
-	return exchange, n
+	return endings
 }
 
-// record lets go of the first n ended rebuilds, whose ends Redis now has.
-func (d *dispatcher) record(n int, reply store.Reply) {
-	for _, r := range d.ended[:n] {
-		if r.failure == nil {
-			r.report.Outcome, r.report.Staleness = Outcome(reply.Committed[0].Outcome), reply.Committed[0].Staleness.Duration()
-			reply.Committed = reply.Committed[1:]
+// record lets go of the first ended rebuilds, whose ends Redis now has.
+func (d *dispatcher) record(outcomes []queue.Outcome) {
+	n := len(outcomes)
+	for i, r := range d.ended[:n] {
+		if r.Result != nil {
+			r.report.Outcome, r.report.Staleness = Outcome(outcomes[i].Kind), outcomes[i].Staleness
 		}
-		r.lease.End(nil)
-		r.memory.Release()
-		delete(d.leased, r)
+		if r.reserved != nil {
+			r.reserved.Release()
+		}
+		r.Result, r.isRecorded = nil, true
+		if r.call.unrecorded--; r.call.unrecorded == 0 {
+			r.call.lease.End(nil)
+			delete(d.calls, r.call)
+		}
 		d.logEnd(r)
 	}
 	if hook := d.worker.opts.Hooks.Rebuild; hook != nil {
 		d.callHook(n, func(i int) { hook(d.ended[i].report) })
 	}
-	rest := copy(d.ended, d.ended[n:])
-	clear(d.ended[rest:])
-	d.ended = d.ended[:rest]
-
-	for _, id := range reply.Outgoing {
-		d.forwardSoon(id)
-	}
+	d.ended = slices.Delete(d.ended, 0, n)
 	if n > 0 {
-		d.scheduleSweep()
+		d.scheduleTidy()
 	}
 }
 
-// renew extends every lease in one call.
+// renew extends every lease at once.
 func (d *dispatcher) renew(ctx context.Context) {
 	var (
-		rebuilds []*rebuild
-		claims   []*store.Rebuild
+		rebuilds []*queue.Rebuild
+		calls    []*call // of each
 	)
-	for r := range d.leased {
-		if r.lease.Context().Err() == nil {
-			rebuilds, claims = append(rebuilds, r), append(claims, &r.Rebuild)
+	for c := range d.calls {
+		for _, r := range c.rebuilds {
+			if !r.isRecorded && c.lease.Context().Err() == nil {
+				rebuilds, calls = append(rebuilds, r.Rebuild), append(calls, c)
+			}
 		}
 	}
 	if len(rebuilds) == 0 {
@@ -238,14 +244,14 @@ func (d *dispatcher) renew(ctx context.Context) {
 	every, sent := lease.RenewEvery(d.claim.Lease), time.Now()
 	ctx, cancel := context.WithTimeout(ctx, every)
 	defer cancel()
-	owned, err := d.queue.Renew(ctx, d.claim.Lease, claims)
+	owned, err := d.queue.Renew(ctx, d.claim.Lease, rebuilds)
 	if err != nil {
-		d.logRetry("renew", err)
+		d.recover(ctx, "renew", err)
 		d.renewal.Set(min(retryAfter, every/4))
 		return
 	}
-	for i, r := range rebuilds {
-		r.lease.Renewed(sent, owned[i])
+	for i, c := range calls {
+		c.lease.Renewed(sent, owned[i])
 	}
 	d.renewal.Set(max(every-time.Since(sent), 0))
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,14 +20,17 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
 
 const (
-	board  = "board"
-	events = "settle:{board}:events"
-	short  = 20 * time.Millisecond
+	board     = "board"
+	events    = "settle:{board}:events"
+	stateHash = "settle:{board}:state"
+	short     = 20 * time.Millisecond
 )
 
 // A fleet is workers on one Redis, and a test's view of them.
@@ -143,9 +148,9 @@ func (f *fleet) xadd(n int, fields ...string) {
 	require.NoError(f, err)
 }
 
-func (f *fleet) stats(aggregate string) store.Stats {
+func (f *fleet) stats(aggregate string) queue.Stats {
 	f.Helper()
-	stats, err := f.store.Stats(f.Context(), aggregate)
+	stats, err := queue.Of(f.store, aggregate).Stats(f.Context())
 	require.NoError(f, err)
 	return stats
 }
@@ -167,18 +172,25 @@ func (f *fleet) settled(aggregates ...string) {
 }
 
 // stored reads a value without asking for a rebuild. It is nil if there is none.
-func (f *fleet) stored(key string) *store.Value {
+func (f *fleet) stored(key string) *values.Value {
 	f.Helper()
-	value, err := f.store.Read(f.Context(), board, key)
+	value, err := values.Get(f.Context(), f.store, board, key)
 	require.NoError(f, err)
 	return value
 }
 
-func (f *fleet) state(key string) store.KeyState {
+func (f *fleet) state(key string) queue.KeyState {
 	f.Helper()
-	states, err := f.store.Inspect(f.Context(), board, key)
+	states, err := queue.Of(f.store, board).Inspect(f.Context(), key)
 	require.NoError(f, err)
 	return states[0]
+}
+
+// headFields lists the fields of the state hash that are of no key, claim, tag or walk.
+func (f *fleet) headFields() []string {
+	return slices.DeleteFunc(f.rdb.HKeys(f.Context(), stateHash).Val(), func(field string) bool {
+		return !strings.HasPrefix(field, "\xff") || strings.Contains(field, ":") && !strings.HasPrefix(field, "\xffnoted:")
+	})
 }
 
 func (f *fleet) notifications() []event.Notification {

@@ -7,16 +7,14 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
 )
 
-// outgoingKept is how many entries may wait for upkeep, and so share its round trips.
-const outgoingKept = 1024
-
 // dependentsOf returns what a change of the key's value invalidates.
-func (a *aggregate) dependentsOf(r store.Rebuild, groups map[string]string) (dependents []store.Dependent, err error) {
+func (a *aggregate) dependentsOf(r *queue.Rebuild, groups map[string]string) (dependents []delivery.Dependent, err error) {
 	for _, target := range a.dependents {
-		var d store.Dependent
+		var d delivery.Dependent
 		if filler := template.FromKey(r.Key, groups); target.Lookup == nil {
 			d.Invalidation, err = target.Fill(filler)
 		} else {
@@ -35,7 +33,7 @@ func (a *aggregate) dependentsOf(r store.Rebuild, groups map[string]string) (dep
 }
 
 // dependentsOfUnbuilt returns all that might follow, had every key that the change concerns been rebuilt.
-func (a *aggregate) dependentsOfUnbuilt(change store.Unbuilt) (dependents []store.Dependent) {
+func (a *aggregate) dependentsOfUnbuilt(change delivery.Unbuilt) (dependents []delivery.Dependent) {
 	known := a.pattern.FromKey(change.Key)
 	if change.IsPrefix {
 		known = a.pattern.FromPrefix(change.Key)
@@ -44,7 +42,7 @@ func (a *aggregate) dependentsOfUnbuilt(change store.Unbuilt) (dependents []stor
 		return nil // it concerns no key of ours; if it does one of another replica's, rewiring follows
 	}
 	for _, target := range a.dependents {
-		d := store.Dependent{Invalidation: target.Cover(known)}
+		d := delivery.Dependent{Invalidation: target.Cover(known)}
 		if args, areKnown := target.Lookup.Known(known); areKnown {
 			d.Lookup, d.Args = target.Lookup.ID, args
 		}
@@ -57,7 +55,7 @@ func (a *aggregate) dependentsOfUnbuilt(change store.Unbuilt) (dependents []stor
 
 // resolve runs each lookup for all the dependents that need it. One that fails, or that
 // is another replica's, leaves them as they are: an invalidation of all.
-func (a *aggregate) resolve(ctx context.Context, dependents []store.Dependent) (invs []event.Invalidation) {
+func (a *aggregate) resolve(ctx context.Context, dependents []delivery.Dependent) (invs []event.Invalidation) {
 	for _, target := range a.dependents {
 		if target.Lookup == nil {
 			continue
@@ -66,7 +64,7 @@ func (a *aggregate) resolve(ctx context.Context, dependents []store.Dependent) (
 			args  [][]string
 			cause event.Invalidation
 		)
-		isOfTarget := func(d store.Dependent) bool { return d.Lookup == target.Lookup.ID }
+		isOfTarget := func(d delivery.Dependent) bool { return d.Lookup == target.Lookup.ID }
 		for _, d := range dependents {
 			if isOfTarget(d) {
 				args, cause = append(args, d.Args), d.Invalidation
@@ -89,49 +87,4 @@ func (a *aggregate) resolve(ctx context.Context, dependents []store.Dependent) (
 		invs = append(invs, d.Invalidation)
 	}
 	return invs
-}
-
-// forwardSoon hands upkeep an entry that a script has added, if it has added one.
-func (a *aggregate) forwardSoon(id string) {
-	if id == "" {
-		return
-	}
-	select {
-	case a.outgoing <- id:
-	default: // it is safe in Redis, and a sweep finds it
-	}
-}
-
-// forward carries the entries on, and with them all others that wait.
-func (a *aggregate) forward(ctx context.Context, ids ...string) error {
-	for len(a.outgoing) > 0 && len(ids) < outgoingKept {
-		ids = append(ids, <-a.outgoing)
-	}
-	if len(ids) == 0 {
-		return nil
-	}
-	a.scheduleSweep() // in case a dependent refuses them
-	return a.forwarder.Forward(ctx, ids)
-}
-
-// forwardLeftovers carries on what a dead worker has left.
-func (a *aggregate) forwardLeftovers(ctx context.Context) error {
-	ids, err := a.queue.Leftovers(ctx)
-	if err != nil || len(ids) == 0 {
-		return err
-	}
-	if err := a.forward(ctx, ids...); err != nil {
-		return err
-	}
-	a.sweep.Raise()
-	return nil
-}
-
-// releaseHeld sends a dependent what it had refused, if it is well again.
-func (a *aggregate) releaseHeld(ctx context.Context) error {
-	sentAny, err := a.forwarder.Release(ctx)
-	if sentAny {
-		a.sweep.Raise()
-	}
-	return err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -43,12 +44,12 @@ func TestPastAFixedOvershootOnlyRebuildsThatWouldGrowRedisWait(t *testing.T) {
 	f.start(ofSize(250 << 10))
 	_, err := f.client.Get(t.Context(), board, "stored")
 	require.NoError(t, err)
-	require.NoError(t, f.store.Pause(t.Context(), board, true))
+	require.NoError(t, queue.Of(f.store, board).Pause(t.Context(), true))
 	f.invalidateAll(board, keys)
 	f.marked()
 	f.emit(event.Invalidation{Prefix: "stored"})
 	f.setMaxmemory(8 * mib)
-	require.NoError(t, f.store.Pause(t.Context(), board, false))
+	require.NoError(t, queue.Of(f.store, board).Pause(t.Context(), false))
 
 	f.until("the rest wait", func() bool { s := f.stats(board); return s.NoRoom && s.Running == 0 })
 	require.InDelta(t, (8+32)*mib, f.usedMemory(), 4*mib)
@@ -73,14 +74,14 @@ func TestAValueThatWouldGrowAFullRedisIsNotBuiltOverAndOver(t *testing.T) {
 	_, err := f.client.Get(t.Context(), board, "k")
 	require.NoError(t, err)
 	require.NoError(t, f.rdb.SetRange(t.Context(), "ballast", 40*mib, "x").Err())
-	require.NoError(t, f.store.Pause(t.Context(), board, true))
+	require.NoError(t, queue.Of(f.store, board).Pause(t.Context(), true))
 	f.invalidate("k")
 	f.setMaxmemory(mib)
-	require.NoError(t, f.store.Pause(t.Context(), board, false))
+	require.NoError(t, queue.Of(f.store, board).Pause(t.Context(), false))
 
 	looks := map[string]bool{}
 	f.until("it has been looked at twice more", func() bool {
-		looks[f.rdb.HGet(t.Context(), "settle:{board}:meta", "no_room").Val()] = true
+		looks[f.rdb.HGet(t.Context(), stateHash, "\xffno_room").Val()] = true
 		delete(looks, "")
 		return len(looks) == 3
 	})

@@ -10,11 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -118,7 +119,10 @@ func TestG4TheContextEndsWhenTheLeaseIsTaken(t *testing.T) {
 		f.start(p)
 		f.invalidate("k")
 		r := f.next(p)
-		require.NoError(f, f.rdb.Set(f.Context(), "settle:{board}:lock:k", "thief", time.Second).Err())
+		// As Redis's clock would end it, if that jumped ahead.
+		const leases = "settle:{board}:leases"
+		require.NoError(f, f.rdb.ZAdd(f.Context(), leases, redis.Z{Score: 1, Member: f.rdb.ZRange(f.Context(), leases, 0, 0).Val()[0]}).Err())
+		require.NoError(f, f.rdb.Publish(f.Context(), "settle:{board}:wake", "0").Err())
 		testenv.Receive(f, r.ctx.Done())
 		require.Equal(f, worker.Fenced, f.report().Outcome)
 		require.Greater(f, f.next(p).Fence, r.Fence, "the change is still owed")
@@ -248,11 +252,11 @@ func TestG9AMalformedEventIsRejectedAndTheRestFlow(t *testing.T) {
 		f.settled()
 		require.Equal(f, []string{"9007199254740993"}, c.built())
 
-		rejected, err := f.store.Rejected(f.Context(), board, 10)
+		rejected, err := delivery.Rejected(f.Context(), f.store, board, 10)
 		require.NoError(f, err)
 		require.Len(f, rejected, 4)
 		for _, want := range []string{"does not fit", "only one of", "not valid JSON", "not valid UTF-8"} {
-			require.True(f, slices.ContainsFunc(rejected, func(r store.Rejection) bool { return strings.Contains(r.Cause, want) }), want)
+			require.True(f, slices.ContainsFunc(rejected, func(r delivery.Rejection) bool { return strings.Contains(r.Cause, want) }), want)
 		}
 	})
 }

@@ -13,9 +13,10 @@ import (
 const retryAfter = 100 * time.Millisecond
 
 var (
-	errStarting = errors.New("the worker has not started")
-	errDraining = errors.New("the worker is shutting down")
-	errStopped  = errors.New("the worker has stopped")
+	errStarting  = errors.New("the worker has not started")
+	errMigrating = errors.New("the worker is converting Redis's data to storage format 2")
+	errDraining  = errors.New("the worker is shutting down")
+	errStopped   = errors.New("the worker has stopped")
 )
 
 // health knows whether events flow, and logs an outage once, however many loops meet it.
@@ -26,6 +27,7 @@ type health struct {
 	phase   error            // nil while running
 	failing map[string]error // by loop
 	since   time.Time
+	said    string
 }
 
 func newHealth(log zerolog.Logger) *health {
@@ -35,8 +37,16 @@ func newHealth(log zerolog.Logger) *health {
 func (h *health) enter(phase error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if phase != nil || errors.Is(h.phase, errStarting) {
-		h.phase = phase
+	h.phase = phase
+}
+
+// explain enters a phase that keeps the worker from starting, and logs it unless that was the last thing said.
+func (h *health) explain(phase error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.phase = phase; h.said != phase.Error() {
+		h.said = phase.Error()
+		h.log.Warn().Msg(h.said)
 	}
 }
 

@@ -4,112 +4,114 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wire"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
 )
-
-// ingest reads the aggregates' events and marks them, until claimCtx ends.
-func (w *Worker) ingest(claimCtx, redisCtx context.Context, aggregates []*aggregate) {
-	_, _ = prepare(claimCtx, aggregates) // the loops try again, and report what fails
-	w.health.enter(nil)
-	if foundSharded := w.read(claimCtx, redisCtx, readGroups(aggregates, w.store.Sharded())); foundSharded {
-		w.opts.Logger.Info().Msg("Redis is sharded behind its address; reading each aggregate on a connection of its own")
-		w.read(claimCtx, redisCtx, readGroups(aggregates, true))
-	}
-}
-
-// read runs a reader for each group, until claimCtx ends or Redis refuses a group for spanning shards.
-func (w *Worker) read(claimCtx, redisCtx context.Context, groups [][]*aggregate) (foundSharded bool) {
-	connections := w.store.NewReader(w.self.ID, len(groups))
-	defer connections.Close()
-	loops, ctx := errgroup.WithContext(claimCtx)
-	for i, group := range groups {
-		r := &reader{Reader: connections, name: "ingest " + strconv.Itoa(i), health: w.health, aggregates: group}
-		loops.Go(func() error { return r.run(ctx, redisCtx) })
-	}
-	return loops.Wait() != nil
-}
 
 // streamsPerRead bounds what an event costs: Redis looks at every stream of the read that it ends.
 const streamsPerRead = 64
 
-// readGroups returns the aggregates of each reader.
-func readGroups(aggregates []*aggregate, sharded bool) (groups [][]*aggregate) {
-	if sharded { // a read may name only one slot
-		return slices.Collect(slices.Chunk(aggregates, 1))
+// ingest keeps a reader running for each group of the aggregates whose events this worker reads, until claimCtx ends.
+func (w *Worker) ingest(claimCtx, redisCtx context.Context, aggregates []*aggregate) {
+	// A reader that is stopped may be in a blocked read for a moment, beside its successor.
+	connections := queue.NewReader(w.store, w.self.ID, 2*len(aggregates))
+	defer connections.Close()
+	var loops sync.WaitGroup
+	defer loops.Wait()
+
+	running := map[string]context.CancelFunc{}
+	for started := 0; ; {
+		groups := readGroups(aggregates, w.store.Sharded() || w.isShardedBehind.Load())
+		for name, stop := range running {
+			if groups[name] == nil {
+				stop()
+				delete(running, name)
+			}
+		}
+		for name, group := range groups {
+			if running[name] == nil {
+				started++
+				r := &reader{Reader: connections, name: "ingest " + strconv.Itoa(started), worker: w, aggregates: group}
+				ctx, stop := context.WithCancel(claimCtx)
+				running[name] = stop
+				loops.Go(func() { r.run(ctx, redisCtx) })
+			}
+		}
+		if !w.regroup.Wait(claimCtx, time.Hour) {
+			return
+		}
 	}
-	// Two readers for each, so that Redis serves one while the other folds its batch.
-	for group := range slices.Chunk(aggregates, streamsPerRead) {
-		groups = append(groups, group, group)
+}
+
+// readGroups returns the aggregates of each reader, under a name that changes with them.
+// A flood is read alone, so that it holds up no quiet aggregate. So is each aggregate if a read may name only one slot.
+func readGroups(aggregates []*aggregate, isSharded bool) map[string][]*aggregate {
+	groups := map[string][]*aggregate{}
+	for neighbours := range slices.Chunk(aggregates, streamsPerRead) {
+		var (
+			name   string
+			shared []*aggregate
+		)
+		for _, a := range neighbours {
+			switch {
+			case !a.isReader.Load():
+			case isSharded || a.pace.isFlooded():
+				groups[a.name] = []*aggregate{a}
+			default:
+				name, shared = strings.TrimSpace(name+" "+a.name), append(shared, a)
+			}
+		}
+		if shared != nil {
+			groups[name] = shared
+		}
 	}
 	return groups
 }
 
-// prepare returns the aggregates that can be read. One whose keys are broken is
-// left out, so that it does not fail the others' reads.
-func prepare(ctx context.Context, aggregates []*aggregate) (ready []*aggregate, err error) {
-	for _, a := range aggregates {
-		if !a.prepared.Load() {
-			if err := a.queue.Prepare(ctx, a.warm); store.IsOutage(err) {
-				return nil, err
-			} else if err != nil {
-				a.logRetry("prepare", err)
-				continue
-			}
-			a.prepared.Store(true)
-			a.sweep.Raise()
-			a.worker.rejoin.Raise()
-		}
-		ready = append(ready, a)
+// catchUp readies an aggregate for reading, and marks what an earlier read has left unmarked.
+func (a *aggregate) catchUp(ctx context.Context) error {
+	if err := a.prepare(ctx); err != nil || a.isCaughtUp.Swap(true) {
+		return err
 	}
-	return ready, nil
+	a.sweep.Raise() // its last reader may have left walks, and changes for dependents
+	return a.afterMark(a.queue.CatchUp(ctx, a.parser(ctx)))
 }
 
-// mark folds entries by key, and marks them. If that fails they stay pending, and
-// upkeep reclaims them.
-func (a *aggregate) mark(ctx context.Context, entries []store.Entry) {
-	defer a.scheduleSweep()
-	var (
-		batch              store.Batch
-		accepted, rejected int
-		cause              error
-	)
-	if a.tenant != nil {
-		batch.Tenant = a.tenantOf
-	}
+func (a *aggregate) parser(ctx context.Context) queue.Parser {
 	hasTags := func(string) bool { return a.def.Tags }
-	for _, entry := range entries {
+	return func(entry delivery.Entry) (event.Invalidation, error) {
 		inv, err := wire.FromEntry(a.name, entry.Fields, hasTags)
 		if err == nil && inv.IsOneKey() {
 			err = a.fitsAnyReplica(ctx, inv.Key)
 		}
-		if err != nil {
-			batch.Reject(entry, err)
-			rejected, cause = rejected+1, err
-			continue
-		}
-		batch.Add(entry, inv)
-		accepted += entry.Count()
+		return inv, err
 	}
-	marked := func(next time.Duration, outgoing string) {
-		a.due.Set(next)
-		a.forwardSoon(outgoing)
+}
+
+// afterMark takes the results of a call that marks events. If that has failed, they are still after the cursor.
+func (a *aggregate) afterMark(marked queue.Marked, err error) error {
+	a.scheduleTidy()
+	if err != nil {
+		a.scheduleSweep()
+		a.isCaughtUp.Store(false)
 	}
-	if err := a.queue.Mark(ctx, &batch, marked); err != nil {
-		a.logRetry("mark", err)
-		return
-	}
-	if batch.Walks() {
+	if marked.HasWalks {
 		a.walk.Raise()
 	}
-	if rejected > 0 {
-		a.log.Warn().Err(cause).Int("events", rejected).Msg("events rejected")
+	if marked.HasLost {
+		a.log.Error().Msg(queue.LostEvents)
 	}
-	if hook := a.worker.opts.Hooks.Events; hook != nil && len(entries) > 0 {
-		a.callHook(1, func(int) { hook(a.name, accepted, rejected) })
+	if marked.Rejected > 0 {
+		a.log.Warn().Err(marked.Cause).Int("events", marked.Rejected).Msg("events rejected")
 	}
+	if hook := a.worker.opts.Hooks.Events; hook != nil && marked.Accepted+marked.Rejected > 0 {
+		a.callHook(1, func(int) { hook(a.name, marked.Accepted, marked.Rejected) })
+	}
+	return err
 }

@@ -181,11 +181,11 @@ func TestOnceEveryTTLHasPassedRedisHoldsNothingPerKey(t *testing.T) {
 		f.until("only the streams and counts are left", func() bool {
 			left := 0
 			for _, key := range f.rdb.Keys(f.Context(), "settle:{board}:*").Val() {
-				if !strings.Contains(key, ":claim:") {
+				if !strings.Contains(key, ":claimed:") {
 					left++
 				}
 			}
-			return left == len([]string{"events", "rebuilt", "meta", "wirings"}) && len(f.notifications()) >= 2 && f.rdb.XLen(f.Context(), events).Val() == 1
+			return left == len([]string{"events", "rebuilt", "state", "meta", "owed"}) && f.rdb.HLen(f.Context(), stateHash).Val() == int64(len(f.headFields())) && len(f.notifications()) >= 2 && f.rdb.XLen(f.Context(), events).Val() == 1
 		})
 	})
 }

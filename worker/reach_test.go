@@ -13,6 +13,7 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/store/values"
 	"github.com/settle/settle/worker"
 )
 
@@ -133,7 +134,7 @@ func TestADiamondEndsRight(t *testing.T) {
 			f.invalidate("k")
 		}
 		f.settled("left", "right", "sum")
-		sum, err := f.store.Read(f.Context(), "sum", "k")
+		sum, err := values.Get(f.Context(), f.store, "sum", "k")
 		require.NoError(f, err)
 		require.Equal(f, "20200", string(sum.Data))
 	})

@@ -2,91 +2,104 @@ package worker
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"sync"
 	"time"
 
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // A reader is one loop of blocking reads.
 type reader struct {
-	*store.Reader
+	*queue.Reader
 	name       string
-	health     *health
+	worker     *Worker
 	aggregates []*aggregate
-	size       readSize
+	size       queue.ReadSize
+	resting    map[*aggregate]time.Time // those whose keys are broken, so that they do not fail the others' reads
 }
 
-// run returns an error only if its aggregates cannot share a read.
-func (r *reader) run(claimCtx, redisCtx context.Context) error {
-	defer r.health.forget(r.name)
-	var (
-		ready    []*aggregate
-		prepared time.Time
-	)
-	for claimCtx.Err() == nil {
-		var (
-			rest = retryAfter
-			err  error
-		)
-		if len(ready) < len(r.aggregates) && time.Since(prepared) > time.Second {
-			ready, err = prepare(claimCtx, r.aggregates)
-			prepared = time.Now()
-		}
+// run reads until ctx ends. Events that Redis has handed over should still be marked, so that goes by redisCtx.
+func (r *reader) run(ctx, redisCtx context.Context) {
+	defer r.worker.health.forget(r.name)
+	r.resting = map[*aggregate]time.Time{}
+	for ctx.Err() == nil {
+		rest := retryAfter
+		ready, err := r.ready(ctx)
 		if len(ready) > 0 {
-			// On redisCtx, since events that Redis has handed over should be marked.
 			rest, err = r.read(redisCtx, ready)
 		}
 		if store.IsCrossSlot(err) && len(r.aggregates) > 1 {
-			return err
-		}
-		if claimCtx.Err() == nil && !store.IsStreamGone(err) {
-			r.health.observe(r.name, err)
+			if !r.worker.isShardedBehind.Swap(true) {
+				r.worker.opts.Logger.Info().Msg("Redis is sharded behind its address; reading each aggregate on a connection of its own")
+			}
+			r.worker.regroup.Raise()
+		} else if ctx.Err() == nil && !store.IsStreamGone(err) {
+			r.worker.health.observe(r.name, err)
 		}
 		if err != nil {
 			// Redis may have lost the group, or the reply with events in it.
 			for _, a := range r.aggregates {
-				a.prepared.Store(false)
+				a.isPrepared.Store(false)
+				a.isCaughtUp.Store(false)
 			}
-			ready, prepared, rest = nil, time.Time{}, retryAfter
+			rest = retryAfter
 		}
 		if rest > 0 {
-			wake.Sleep(claimCtx, rest)
+			wake.Sleep(ctx, rest)
 		}
 	}
-	return nil
+}
+
+// ready returns the aggregates that can be read, and an error only for an outage.
+func (r *reader) ready(ctx context.Context) (ready []*aggregate, err error) {
+	for _, a := range r.aggregates {
+		if time.Now().Before(r.resting[a]) {
+			continue
+		}
+		switch err := a.catchUp(ctx); {
+		case err == nil:
+			ready = append(ready, a)
+		case errors.Is(err, queue.ErrUnprepared), store.IsStreamGone(err) && a.isPrepared.Load():
+			a.isPrepared.Store(false)
+			r.resting[a] = time.Now().Add(retryAfter / 2)
+		case store.IsOutage(err):
+			return nil, err
+		default:
+			a.logRetry("prepare", err)
+			r.resting[a] = time.Now().Add(time.Second)
+		}
+	}
+	return ready, nil
 }
 
 // read reads and marks one batch, and returns how long to rest before the next.
 func (r *reader) read(ctx context.Context, ready []*aggregate) (rest time.Duration, err error) {
-	open := slices.DeleteFunc(slices.Clone(ready), func(a *aggregate) bool { return !a.pace.isOpenTo(r) })
-	if len(open) == 0 {
-		open = append(open, ready...)
-	}
-	queues := make([]*store.Queue, len(open))
-	for i, a := range open {
+	queues := make([]*queue.Queue, len(ready))
+	for i, a := range ready {
 		queues[i] = a.queue
 	}
-	fetch := r.Read
-	if untilFloodRead(open) > 0 {
-		fetch = r.Poll // to wait would be to get the first few events of the next interval
-	}
-	read, err := fetch(ctx, queues, r.size.next())
+	read, err := r.Read(ctx, queues, r.size.Next())
 	if err != nil {
 		return 0, err
 	}
 
-	// Small batches first, so that a storm holds up no quiet aggregate.
-	busy := slices.DeleteFunc(slices.Clone(open), func(a *aggregate) bool { return len(read[a.queue]) == 0 })
-	slices.SortFunc(busy, func(a, b *aggregate) int { return len(read[a.queue]) - len(read[b.queue]) })
-	for _, a := range busy {
-		a.pace.saw(r, len(read[a.queue]))
-		r.size.saw(read[a.queue])
-		a.mark(ctx, read[a.queue])
+	var marking sync.WaitGroup
+	for _, a := range ready {
+		entries := read[a.queue]
+		if hasChanged := a.pace.saw(len(entries)); hasChanged {
+			r.worker.regroup.Raise()
+		}
+		if len(entries) > 0 {
+			r.size.Saw(entries)
+			marking.Go(func() { a.recover(ctx, "mark", a.afterMark(a.queue.Mark(ctx, entries, a.parser(ctx)))) })
+		}
 	}
-	if r.size.full > 0 {
+	marking.Wait()
+	if len(r.aggregates) > 1 || r.size.HasBacklog() {
 		return 0, nil
 	}
-	return untilFloodRead(open), nil
+	return r.aggregates[0].pace.rest(), nil
 }

@@ -5,90 +5,105 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/settle/settle/internal/base/budget"
-	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/queue"
 )
 
-// A rebuild is one run of the handler. It ends with a commit or a failure.
+// A rebuild is one key's part in a call. It ends with a result, a fault, or by being handed back.
 type rebuild struct {
-	store.Rebuild
-	lease   *lease.Lease
-	commit  store.Commit
-	failure *store.Failure
-	memory  budget.Reservation
-	report  Report
+	queue.Ending
+	job      job
+	call     *call
+	report   Report
+	reserved *budget.Reservation // for its result, and those of its call before it
+
+	isRecorded bool
+	refusals   int // of its commit
+}
+
+// A call is the keys that one slot has claimed: a batch, or a batch of one. It asks the source once,
+// or if that fails, a few times one after the other. It is cancelled when the lease of any key is lost.
+type call struct {
+	*dispatcher
+	rebuilds []*rebuild
+	lease    *lease.Lease
+
+	// These are its goroutine's own.
+	unended  int
+	answered bool // the source has, at least once
+	failures int  // of keys alone, that may be the source's fault
+	down     error
 
 	// These are the dispatcher's own.
 	claimed           time.Time
-	holdsSlot         bool // of a batch, only the last does
+	unrecorded        int
 	isStuck, hasEnded bool
-	refusals          int // of its commit
-}
-
-func (d *dispatcher) newRebuild(handlerCtx context.Context, claimed store.Rebuild, sent time.Time) *rebuild {
-	r := &rebuild{
-		Rebuild: claimed, lease: lease.Hold(handlerCtx, &d.worker.timers, sent, d.claim.Lease), claimed: sent,
-		memory: budget.Reservation{Share: d.memory}, report: Report{Aggregate: d.name, Key: claimed.Key, Events: claimed.Events},
-	}
-	d.leased[r] = struct{}{}
-	return r
 }
 
 // start runs what one slot has claimed, on a goroutine of its own.
-func (d *dispatcher) start(handlerCtx context.Context, claimed []store.Rebuild, sent time.Time) {
-	if d.batch != nil {
-		d.startBatch(handlerCtx, claimed, sent)
-		return
+func (d *dispatcher) start(handlerCtx context.Context, claimed []*queue.Rebuild, sent time.Time) {
+	c := &call{
+		dispatcher: d, lease: lease.Hold(handlerCtx, sent, d.claim.Lease),
+		unended: len(claimed), unrecorded: len(claimed), claimed: sent,
 	}
-	r := d.newRebuild(handlerCtx, claimed[0], sent)
-	r.holdsSlot = true
-	build := func(ctx context.Context) (store.Built, error) { return d.build(ctx, r.Rebuild) }
-	go callSource(r.lease.Context(), d, r, build, func(ctx context.Context, built store.Built, err error) {
-		r.memory.Shrink(len(built.Data))
-		d.conclude(ctx, r, built, err)
-		d.end(r)
-	})
-}
-
-// callSource runs handler on r's account, with a connection and a timeout. It calls finish when handler
-// returns or its context ends, whichever is first: a hung handler keeps neither its keys nor its slot.
-func callSource[T any](ctx context.Context, d *dispatcher, r *rebuild, handler func(context.Context) (T, error), finish func(context.Context, T, error)) {
-	var none T
-	if err := d.connect(ctx); err != nil {
-		finish(ctx, none, err)
-		return
+	for _, r := range claimed {
+		c.rebuilds = append(c.rebuilds, &rebuild{Ending: queue.Ending{Rebuild: r}, call: c, report: Report{Aggregate: d.name, Key: r.Key, Events: r.Events}})
 	}
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(budget.With(ctx, &r.memory), d.def.Timeout.Duration())
-	defer cancel()
-	end := func(result T, err error) {
-		d.disconnect()
-		r.report.Duration = time.Since(began)
-		finish(ctx, result, err)
-	}
-	inTime := context.AfterFunc(ctx, func() {
-		d.abandoned.Add(1)
-		end(none, ctx.Err())
-	})
-
-	// Deferred, so that a panic and runtime.Goexit end the rebuild too.
-	result, err := none, errExited
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the handler panicked: %v", cause)
-			d.log.Error().Err(err).Str("key", r.Key).Bytes("stack", debug.Stack()).Msg("handler panicked")
-		}
-		if inTime() {
-			end(result, err)
-		} else if d.abandoned.Add(-1) == maxAbandoned-1 {
-			d.due.Raise()
+	d.calls[c] = struct{}{}
+	go func() {
+		for _, group := range c.prepare() {
+			c.run(group)
 		}
 	}()
-	if ctx.Err() == nil {
-		result, err = handler(ctx)
+}
+
+// finish hands the dispatcher a rebuild that has ended. The last frees the slot.
+func (c *call) finish(ctx context.Context, r *rebuild, o outcome) {
+	c.conclude(ctx, r, o)
+	c.unended--
+	c.end(ended{r, c.unended == 0})
+}
+
+// callSource runs ask with a connection and a timeout. It returns when ask does or its context
+// ends, whichever is first: a hung handler keeps neither its keys nor its slot.
+func (c *call) callSource(ctx context.Context, members []*rebuild) (outcomes []*outcome, err error) {
+	type answer struct {
+		outcomes []*outcome
+		err      error
+	}
+	var isTaken atomic.Bool // by whoever comes first: the handler, or its context's end
+	answers := make(chan answer, 1)
+	go func() {
+		// Deferred, so that a panic and runtime.Goexit end the call too.
+		given := answer{err: errExited}
+		defer func() {
+			if cause := recover(); cause != nil {
+				given.err = fmt.Errorf("the handler panicked: %v", cause)
+				c.log.Error().Err(given.err).Str("key", members[0].Key).Bytes("stack", debug.Stack()).Msg("handler panicked")
+			}
+			if !isTaken.Swap(true) {
+				answers <- given
+			} else if c.abandoned.Add(-1) == maxAbandoned-1 {
+				c.due.Raise()
+			}
+		}()
+		given.outcomes, given.err = c.ask(ctx, members)
+	}()
+
+	select {
+	case given := <-answers:
+		return given.outcomes, given.err
+	case <-ctx.Done():
+		if isTaken.Swap(true) {
+			given := <-answers
+			return given.outcomes, given.err
+		}
+		c.abandoned.Add(1)
+		return nil, ctx.Err()
 	}
 }
 

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"bytes"
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	registry "github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -38,15 +43,35 @@ func TestADeadWorkersEventsAreTakenOverAndStallNoOtherKey(t *testing.T) {
 	})
 }
 
-func TestIngestWaitsOnlyBrieflyForAConsumerThatHoldsEvents(t *testing.T) {
+func TestAnotherWorkerReadsWithinTwoSecondsOfTheReadersSilence(t *testing.T) {
+	for silent := range 2 { // one of the two is the reader
+		t.Run(strconv.Itoa(silent), func(t *testing.T) {
+			inBubble(t, func(f *fleet) {
+				c := new(counter)
+				members := []*member{f.start(c, worker.MaxWait(time.Hour)), f.start(c, worker.MaxWait(time.Hour))}
+				time.Sleep(3100 * ms)
+				members[silent].cut.Store(true) // its blocked read still swallows the event
+				began := time.Now()
+				f.invalidate("k")
+				f.settled()
+				require.Less(f, c.since(began)[0], 2*time.Second)
+				require.Equal(f, 1, c.runs())
+			})
+		})
+	}
+}
+
+func TestEventsThatAStrangerTookAreMarkedThoughNoneFollows(t *testing.T) {
 	inBubble(t, func(f *fleet) {
-		f.strand(1, "stranded")
-		began, c := time.Now(), new(counter)
-		f.start(c, worker.MaxWait(time.Hour))
-		f.invalidate("k")
+		c := new(counter)
+		f.start(c)
+		pipe := f.rdb.TxPipeline()
+		pipe.XAdd(f.Context(), &redis.XAddArgs{Stream: events, Values: []string{"key", "k"}})
+		pipe.XReadGroup(f.Context(), &redis.XReadGroupArgs{Group: "settle", Consumer: "stranger", Streams: []string{events, ">"}, Block: -1})
+		_, err := pipe.Exec(f.Context())
+		require.NoError(f, err)
 		f.settled()
-		require.InDelta(f, 275*ms, c.since(began)[0], float64(25*ms))
-		require.InDelta(f, 2250*ms, c.since(began)[1], float64(300*ms))
+		require.Equal(f, []string{"k"}, c.built())
 	})
 }
 
@@ -119,7 +144,7 @@ func TestADrainFinishesRunningRebuildsAndLeavesNoConsumer(t *testing.T) {
 		stopping.Wait()
 		require.Equal(f, "v", string(f.stored("k").Data))
 		require.Empty(f, f.rdb.XInfoConsumers(f.Context(), events, "settle").Val())
-		workers, err := f.store.Workers(f.Context())
+		workers, err := registry.Workers(f.Context(), f.store)
 		require.NoError(f, err)
 		require.Empty(f, workers)
 	})
@@ -141,7 +166,7 @@ func TestPastTheGraceKeysAreHandedBackAtOnce(t *testing.T) {
 
 func TestAWorkerRefusesANewerFormat(t *testing.T) {
 	onBoth(t, func(f *fleet) {
-		require.NoError(f, f.rdb.Set(f.Context(), "settle:{@fleet}:format", "2", 0).Err())
+		require.NoError(f, f.rdb.Set(f.Context(), "settle:{@fleet}:format", "3", 0).Err())
 		w, err := worker.New(f.rdb, f.opts)
 		require.NoError(f, err)
 		w.Handle(board, new(counter))
@@ -189,6 +214,25 @@ func TestAtMaxmemoryProducersAreRefusedAndTheFleetDrains(t *testing.T) {
 	require.NotNil(t, f.stored("k"))
 }
 
+func TestOnlyEventsThatWereTrimmedUnmarkedAreReportedAsLost(t *testing.T) {
+	t.Parallel()
+	ctx, f := t.Context(), newFleet(t, testenv.StartRedis(t).Client())
+	f.start(new(counter))
+	f.xadd(5, "key", "k")
+	f.until("the count is known", func() bool { return f.rdb.HExists(ctx, stateHash, "\xffoffset").Val() })
+	f.settled()
+	require.NoError(t, f.rdb.XTrimMaxLen(ctx, events, 0).Err())
+
+	const addAndTrim = "for _ = 1, 3 do redis.call('XADD', KEYS[1], '*', 'key', 'k') end return redis.call('XTRIM', KEYS[1], 'MAXLEN', 0)"
+	require.NoError(t, f.rdb.Eval(ctx, addAndTrim, []string{events}).Err())
+	f.invalidate("k")
+	f.until("the loss is reported", func() bool { return f.stats(board).Rejected > 0 })
+	rejected, err := delivery.Rejected(ctx, f.store, board, 10)
+	require.NoError(t, err)
+	require.Len(t, rejected, 1)
+	require.Contains(t, rejected[0].Cause, "3 events were lost")
+}
+
 func TestEventsTrimmedWhilePendingAreReportedAsLost(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, testenv.StartRedis(t).Client())
@@ -196,8 +240,8 @@ func TestEventsTrimmedWhilePendingAreReportedAsLost(t *testing.T) {
 	require.NoError(t, f.rdb.XTrimMaxLen(t.Context(), events, 0).Err())
 	f.start(new(counter))
 	f.until("the loss is reported", func() bool {
-		rejected, _ := f.store.Rejected(t.Context(), board, 1)
-		return len(rejected) == 1 && strings.HasPrefix(rejected[0].Cause, "3 events were lost")
+		rejected, _ := delivery.Rejected(t.Context(), f.store, board, 1)
+		return len(rejected) == 1 && strings.HasPrefix(rejected[0].Cause, "some events were lost")
 	})
 }
 
@@ -247,8 +291,23 @@ func TestAWorkerAnnouncesItselfBeforeItBuildsOnAnEmptiedRedis(t *testing.T) {
 		require.NoError(f, f.rdb.FlushAll(f.Context()).Err())
 		f.invalidate("k")
 		f.report()
-		catalog, err := f.store.Catalog(f.Context())
+		catalog, err := registry.Catalog(f.Context(), f.store)
 		require.NoError(f, err)
 		require.Contains(f, catalog, board)
+	})
+}
+
+func TestAnAggregateCanBePausedBeforeItsFirstWorker(t *testing.T) {
+	onBoth(t, func(f *fleet) {
+		q := queue.Of(store.New(f.rdb, ""), board)
+		f.invalidate("k")
+		require.NoError(f, q.Pause(f.Context(), true))
+		require.True(f, f.stats(board).Paused)
+		f.start(new(counter), worker.Debounce(0))
+		f.marked()
+		require.Equal(f, "paused", f.state("k").State)
+		require.NoError(f, q.Pause(f.Context(), false))
+		f.settled()
+		require.NotNil(f, f.stored("k"))
 	})
 }

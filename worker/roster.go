@@ -2,45 +2,104 @@ package worker
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
-// idleSweeps is how many aggregates are swept on each heartbeat in case a wake-up
-// was lost. It is a fixed number so that an idle worker's load on Redis is too.
-const idleSweeps = 2
+const (
+	// idleSweeps is how many aggregates are swept on each heartbeat in case a wake-up
+	// was lost. It is a fixed number so that an idle worker's load on Redis is too.
+	idleSweeps = 2
+	// suspectAfter is how long a worker may be silent before others read its aggregates' events.
+	suspectAfter = fleet.HeartbeatEvery * 7 / 4
+)
 
-// A roster keeps the worker on the fleet's roll, and notices when others drop off it.
+// A roster keeps the worker in the fleet's registry, and works out from that whose events it reads.
 type roster struct {
 	worker     *Worker
 	aggregates []*aggregate
-	peers      map[string]time.Duration // how long each had been silent
+	defs       map[string]store.Definition
+
+	pulse   fleet.Pulse
+	details []fleet.Worker // as of the pulse's edition
+	present []string       // the IDs of those that are not suspect
 }
 
-func (r *roster) heartbeat(ctx context.Context, announce bool) (peers map[string]time.Duration, err error) {
-	defs := make(map[string]store.Definition, len(r.aggregates))
-	for _, a := range r.aggregates {
-		defs[a.name] = a.def
+func newRoster(w *Worker, aggregates []*aggregate) *roster {
+	r := &roster{worker: w, aggregates: aggregates, defs: map[string]store.Definition{}}
+	for _, a := range aggregates {
+		r.defs[a.name] = a.def
 	}
-	if announce {
-		err = r.noteUntoldPatterns(ctx)
-	}
-	if err == nil {
-		peers, err = r.worker.store.Heartbeat(ctx, r.worker.self, defs, announce)
+	return r
+}
+
+// heartbeat reports whether a worker has left, or fallen silent.
+func (r *roster) heartbeat(ctx context.Context, announce bool) (hasLostPeer bool, err error) {
+	w := r.worker
+	pulse, err := fleet.Heartbeat(ctx, w.store, &w.self, r.defs, announce)
+	if err == nil && (pulse.Edition != r.pulse.Edition || len(pulse.Silence) != len(r.pulse.Silence)) {
+		r.details, err = fleet.Workers(ctx, w.store)
 	}
 	if ctx.Err() == nil && !errors.Is(err, store.ErrFormat) {
-		r.worker.health.observe("heartbeat", err)
+		w.health.observe("heartbeat", err)
 	}
-	return peers, err
+	// A worker that cannot tell who is there takes itself to be alone. Two readers only waste work.
+	var peers []fleet.Worker
+	if r.pulse = (fleet.Pulse{}); err == nil {
+		r.pulse = pulse
+		peers = slices.DeleteFunc(slices.Clone(r.details), func(peer fleet.Worker) bool {
+			silence, isAlive := pulse.Silence[peer.ID]
+			return !isAlive || silence >= suspectAfter || peer.ID == w.self.ID
+		})
+	}
+	for _, id := range r.present {
+		hasLostPeer = hasLostPeer || !slices.ContainsFunc(peers, func(peer fleet.Worker) bool { return peer.ID == id })
+	}
+	r.present = nil
+	for _, peer := range peers {
+		r.present = append(r.present, peer.ID)
+	}
+	r.assign(peers)
+	return hasLostPeer, err
 }
 
-// join waits for Redis. It fails only on a format that this release does not know.
-func (r *roster) join(ctx context.Context) (err error) {
+// assign gives each aggregate to the worker whose ID hashes highest with its name. So
+// all agree with no word between them, and few aggregates move when a worker comes or goes.
+func (r *roster) assign(peers []fleet.Worker) {
+	rank := func(worker, aggregate string) string {
+		sum := sha256.Sum256([]byte(worker + aggregate))
+		return string(sum[:])
+	}
+	for _, a := range r.aggregates {
+		ours, isReader, isAlone := rank(r.worker.self.ID, a.name), true, true
+		for _, peer := range peers {
+			if peer.Handles(a.name) && !peer.Draining {
+				isReader, isAlone = isReader && rank(peer.ID, a.name) < ours, false
+			}
+		}
+		a.isAlone.Store(isAlone)
+		if wasReader := a.isReader.Swap(isReader); wasReader != isReader {
+			a.isCaughtUp.Store(false)
+			r.worker.regroup.Raise()
+		}
+	}
+}
+
+// join waits for Redis, and for the end of a migration. It fails only on a format that this release does not know.
+func (r *roster) join(ctx context.Context) error {
 	for {
-		if r.peers, err = r.heartbeat(ctx, true); err == nil || errors.Is(err, store.ErrFormat) {
+		_, err := r.heartbeat(ctx, true)
+		if errors.Is(err, store.ErrUnmigrated) {
+			if err = r.worker.migrate(ctx); err == nil {
+				continue
+			}
+		} else if err == nil || errors.Is(err, store.ErrFormat) {
 			return err
 		}
 		if !wake.Sleep(ctx, retryAfter) {
@@ -49,11 +108,15 @@ func (r *roster) join(ctx context.Context) (err error) {
 	}
 }
 
-// run sends heartbeats until ctx ends, or a later release has changed the format.
-func (r *roster) run(ctx context.Context) error {
-	next, announce := 0, false
-	for pause := store.HeartbeatEvery; r.worker.rejoin.Wait(ctx, pause); {
-		peers, err := r.heartbeat(ctx, announce)
+// run sends heartbeats until ctx ends, or another release has changed the format.
+func (r *roster) run(claimCtx, ctx context.Context) error {
+	w, next, announce := r.worker, 0, false
+	defer context.AfterFunc(claimCtx, w.rejoin.Raise)()
+	for pause := r.pause(); w.rejoin.Wait(ctx, pause); {
+		if claimCtx.Err() != nil && !w.self.Draining {
+			w.self.Draining, announce = true, true
+		}
+		hasLostPeer, err := r.heartbeat(ctx, announce)
 		if errors.Is(err, store.ErrFormat) {
 			return err
 		}
@@ -61,11 +124,10 @@ func (r *roster) run(ctx context.Context) error {
 			pause = retryAfter
 			continue
 		}
-		// A peer that went may have left events and leases, and its definitions in the catalogue.
-		announce = r.lostPeer(peers)
-		pause, r.peers = store.HeartbeatEvery, peers
+		// A peer that went may have left leases, and its definitions in the catalogue.
+		pause, announce = r.pause(), hasLostPeer && !w.self.Draining
 		sweeps := min(idleSweeps, len(r.aggregates))
-		if announce {
+		if hasLostPeer {
 			sweeps = len(r.aggregates)
 		}
 		for range sweeps {
@@ -76,15 +138,15 @@ func (r *roster) run(ctx context.Context) error {
 	return nil
 }
 
-// lostPeer reports whether a worker has just left, or just fallen silent.
-func (r *roster) lostPeer(now map[string]time.Duration) bool {
-	const suspect = store.HeartbeatEvery * 3 / 2
-	for id, before := range r.peers {
-		if silence, ok := now[id]; !ok || before < suspect && silence >= suspect {
-			return true
+// pause brings the next heartbeat forward to when a peer that is overdue would be suspect.
+func (r *roster) pause() time.Duration {
+	pause := fleet.HeartbeatEvery
+	for _, silence := range r.pulse.Silence {
+		if silence < suspectAfter {
+			pause = min(pause, suspectAfter-silence+time.Millisecond)
 		}
 	}
-	return false
+	return pause
 }
 
 // leave is a courtesy: the others would clean up after a while anyway.
@@ -99,5 +161,5 @@ func (r *roster) leave(ctx context.Context) {
 			return
 		}
 	}
-	_ = r.worker.store.Leave(ctx, r.worker.self.ID)
+	_ = fleet.Leave(ctx, r.worker.store, r.worker.self.ID)
 }

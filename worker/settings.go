@@ -12,6 +12,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 )
 
@@ -20,7 +21,7 @@ type settings struct {
 	def        store.Definition
 	hasMaxWait bool
 	maxSize    int
-	absentTTL  *store.Millis
+	absentTTL  *state.Millis
 	database   *sql.DB
 	fairBy     string
 	tenant     template.Template
@@ -45,13 +46,13 @@ func (s *settings) refuse(format string, args ...any) {
 // maxDuration keeps times within the 14 digits that Lua's JSON holds.
 const maxDuration = 100 * 365 * 24 * time.Hour
 
-func (s *settings) millis(d time.Duration) store.Millis {
+func (s *settings) millis(d time.Duration) state.Millis {
 	if d < 0 {
 		s.refuse("the duration %v is negative", d)
 	} else if 0 < d && d < time.Millisecond {
 		s.refuse("the duration %v is under a millisecond; is its unit missing?", d)
 	}
-	return store.ToMillis(min(d, maxDuration))
+	return state.ToMillis(min(d, maxDuration))
 }
 
 func newSettings(policies []Policy) (*settings, error) {
@@ -64,7 +65,7 @@ func newSettings(policies []Policy) (*settings, error) {
 		s.def.MaxWait = 10 * s.def.Debounce
 	}
 	if s.absentTTL == nil {
-		short := store.ToMillis(time.Minute)
+		short := state.ToMillis(time.Minute)
 		s.absentTTL = new(min(cmp.Or(s.def.TTL, short), short))
 	}
 	// Only a rebuild puts a stored key on the refresh schedule, so turning that on

@@ -43,7 +43,7 @@ func TestATagReachesExactlyItsKeysInEveryAggregateThatHasTags(t *testing.T) {
 		f.buildOnRead(board, "a b", "b c", "ab")
 		f.buildOnRead("listed", "a", "c")
 		f.buildOnRead("plain", "a")
-		require.Equal(f, []string{"a", "b"}, f.state("a b").Tags())
+		require.Equal(f, []string{"a", "b"}, f.state("a b").Tags)
 
 		_, err := f.client.InvalidateTag(f.Context(), "a")
 		require.NoError(f, err)

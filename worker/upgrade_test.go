@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	registry "github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/worker"
 )
 
@@ -12,7 +13,7 @@ import (
 func TestAWiringKeepsItsIDAcrossReleases(t *testing.T) {
 	inBubble(t, func(f *fleet) {
 		f.start(new(counter), worker.KeyPattern(`\d+`), onChange("copy"), worker.Variant("v"))
-		catalog, err := f.store.Catalog(f.Context())
+		catalog, err := registry.Catalog(f.Context(), f.store)
 		require.NoError(f, err)
 		require.Equal(f, "031ccc5c0ebdb952", catalog[board].Wiring.ID)
 	})

@@ -1,113 +1,125 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
-// sweepAfter is how soon a sweep follows activity, or a sweep that left work behind.
-const sweepAfter = 500 * time.Millisecond
+const (
+	// sweepAfter is how soon a sweep follows a failure, or a sweep that left work behind.
+	sweepAfter = 500 * time.Millisecond
+	// tidyAfter is how soon one follows work that went well. At a light load a sweep costs as much as a key.
+	tidyAfter = 2 * time.Second
+	// overdueAfter is how long an aggregate's reader may leave its work undone, though it seems alive, before any worker does it.
+	overdueAfter = 2 * time.Second
+)
 
-// upkeep does an aggregate's work that no key waits on directly, a page at a time.
+// An upkeeper does an aggregate's work that no key waits on directly, a page at a time.
 // Whatever fails is still in Redis, where the next sweep finds it.
-func (a *aggregate) upkeep(ctx context.Context) {
+type upkeeper struct {
+	*aggregate
+	cursor     state.ID
+	stuckSince time.Time // since when there have been events after that cursor
+}
+
+func (u *upkeeper) run(ctx context.Context) {
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case id := <-a.outgoing:
-			err = a.forward(ctx, id)
-		case <-a.walk:
-			err = a.walkPage(ctx)
-		case <-a.sweep.Signal:
-			err = a.sweepOnce(ctx)
+		case <-u.forward:
+			err = repeatWhile(ctx, u.forward, u.forwarder.Forward)
+			u.scheduleSweep() // in case a dependent has refused some
+		case <-u.walk:
+			err = repeatWhile(ctx, u.walk, u.queue.Walk)
+		case <-u.sweep.Signal:
+			err = u.sweepOnce(ctx)
 		}
-		if err != nil && ctx.Err() == nil {
-			a.logRetry("upkeep", err)
-			a.scheduleSweep()
+		if err != nil {
+			u.recover(ctx, "upkeep", err)
+			u.scheduleSweep()
 		}
 	}
 }
 
-func (a *aggregate) walkPage(ctx context.Context) error {
-	walked, err := a.queue.Walk(ctx)
-	if err != nil {
+// repeatWhile does a page of a job, and raises the job's signal again if there may be more.
+func repeatWhile(ctx context.Context, again wake.Signal, page func(context.Context) (hasMore bool, err error)) error {
+	hasMore, err := page(ctx)
+	if hasMore && err == nil {
+		again.Raise()
+	}
+	return err
+}
+
+func (u *upkeeper) sweepOnce(ctx context.Context) error {
+	u.sweep.Clear() // this one says when next
+	if err := u.prepare(ctx); err != nil {
 		return err
 	}
-	for _, id := range walked.Outgoing {
-		a.forwardSoon(id)
+	swept, err := u.queue.Sweep(ctx)
+	if swept == nil {
+		return err
 	}
-	if a.due.Set(walked.Next); walked.More {
-		a.walk.Raise()
+	u.comeAfter(swept.Next) // the poll behind the wake channel
+	if swept.More && err == nil {
+		u.sweep.Raise()
+	}
+	if swept.Expiry != store.Never {
+		u.sweep.Set(swept.Expiry + sweepAfter)
+	}
+	if swept.Lost > 0 {
+		u.log.Error().Int64("events", swept.Lost).Msg(queue.LostEvents)
+	}
+	if swept.Adopted.Revision {
+		u.log.Info().Msg("definition changed; invalidating all keys")
+	}
+	if swept.Adopted.Wiring {
+		u.log.Info().Msg("replicas agree again; invalidating what the others may have missed")
+	}
+
+	isReader := u.isReader.Load()
+	for job, waited := range map[wake.Signal]time.Duration{u.walk: swept.Walks, u.forward: swept.Forwards} {
+		if waited != store.Never && (isReader || waited >= overdueAfter) {
+			job.Raise()
+		}
+	}
+	if swept.HasUnmarked || swept.HasHeld || swept.Walks != store.Never || swept.Forwards != store.Never {
+		u.scheduleSweep()
+	}
+	if swept.HasHeld {
+		err = cmp.Or(err, repeatWhile(ctx, u.sweep.Signal, u.forwarder.Release))
+	}
+	return cmp.Or(err, u.markOverdue(ctx, swept))
+}
+
+// markOverdue stands in for a reader whose cursor does not move.
+func (u *upkeeper) markOverdue(ctx context.Context, swept *queue.Swept) error {
+	switch {
+	case !swept.HasUnmarked:
+		u.stuckSince = time.Time{}
+	case swept.Cursor != u.cursor || u.stuckSince.IsZero():
+		u.cursor, u.stuckSince = swept.Cursor, time.Now()
+	case time.Since(u.stuckSince) >= overdueAfter-sweepAfter:
+		marked, err := u.queue.MarkUpTo(ctx, swept.End, u.parser(ctx))
+		return u.afterMark(marked, err)
 	}
 	return nil
 }
 
-func (a *aggregate) sweepOnce(ctx context.Context) error {
-	swept, err := a.queue.Sweep(ctx, "")
+// leave forwards what the last rebuilds changed, if no other worker will, and deletes the worker's consumer.
+func (a *aggregate) leave(ctx context.Context) (err error) {
+	for hasMore := a.isAlone.Load() && a.dependents != nil; hasMore && err == nil; {
+		hasMore, err = a.forwarder.Forward(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	a.due.Set(swept.Next) // the poll behind the wake channel
-	if swept.More {
-		a.sweep.Raise()
-	}
-	if swept.Expiry != store.Never {
-		a.sweep.Set(swept.Expiry + sweepAfter)
-	}
-	if swept.Walks {
-		a.walk.Raise()
-	}
-	if swept.Pending {
-		a.scheduleSweep()
-	}
-	if swept.Stranded != (store.ID{}) {
-		if err := a.reclaim(ctx, swept.Stranded); err != nil {
-			return err
-		}
-	}
-	if swept.Outgoing {
-		a.scheduleSweep()
-		if err := a.forwardLeftovers(ctx); err != nil {
-			return err
-		}
-	}
-	if swept.Held {
-		a.scheduleSweep()
-		if err := a.releaseHeld(ctx); err != nil {
-			return err
-		}
-	}
-	return a.adopt(ctx, swept)
-}
-
-// reclaim marks the events of a dead worker, or of a read whose reply was lost.
-func (a *aggregate) reclaim(ctx context.Context, cursor store.ID) error {
-	var size readSize
-	for {
-		entries, lost, rest, err := a.queue.Reclaim(ctx, a.worker.self.ID, cursor, size.next())
-		if err != nil || len(entries)+len(lost) == 0 {
-			return err
-		}
-		size.saw(entries)
-		a.mark(ctx, entries)
-		if len(lost) > 0 {
-			a.log.Error().Int("events", len(lost)).Msg("events were lost: someone trimmed or deleted them before they were marked; invalidate all to be sure")
-		}
-		if cursor = rest; cursor == (store.ID{}) {
-			return nil
-		}
-	}
-}
-
-// leave forwards what the last rebuilds changed, and deletes the worker's consumer.
-func (a *aggregate) leave(ctx context.Context) error {
-	if err := a.forward(ctx); err != nil {
-		return err
-	}
-	_, err := a.queue.Sweep(ctx, a.worker.self.ID)
-	return err
+	return a.queue.DropConsumers(ctx, a.worker.self.ID)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/base/flight"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store/lease"
 )
 
@@ -22,13 +22,13 @@ var (
 const leftForAnother = 50 * time.Millisecond
 
 // conclude turns the end of a run into what Redis is to be told.
-func (a *aggregate) conclude(ctx context.Context, r *rebuild, built store.Built, err error) {
+func (a *aggregate) conclude(ctx context.Context, r *rebuild, o outcome) {
+	err := o.err
 	if err == nil {
-		built.Took = r.report.Duration
-		r.commit = a.queue.NewCommit(&r.Rebuild, built)
+		r.Result, o.result.Took = o.result, r.report.Duration
+		r.Result.Seal()
 		return
 	}
-	r.failure = &store.Failure{Rebuild: &r.Rebuild}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, lease.ErrLost):
 		r.report.Outcome = Fenced
@@ -47,15 +47,15 @@ func (a *aggregate) conclude(ctx context.Context, r *rebuild, built store.Built,
 // fail takes from err all that is needed of it, so that none of its methods is called later.
 func (r *rebuild) fail(err error) {
 	if errors.Is(err, errForAnother) || errors.Is(err, errNoConnection) {
-		r.report.Outcome, r.failure.Delay = Released, leftForAnother
+		r.report.Outcome, r.Rest = Released, leftForAnother
 		return
 	}
-	f := store.Failure{Rebuild: &r.Rebuild, Err: errors.New(err.Error()), Invalid: errors.Is(err, errMisfit)}
+	f := state.Fault{Error: err.Error(), Invalid: errors.Is(err, errMisfit)}
 	f.Permanent = f.Invalid || errors.Is(err, handlers.ErrPermanent)
 	if later, ok := errors.AsType[*handlers.RetryAfterError](err); ok {
-		f.Delay = later.Delay
+		f.Delay = state.ToMillis(later.Delay)
 	}
-	r.report.Outcome, r.report.Err, r.failure = Failed, err, &f
+	r.report.Outcome, r.report.Err, r.Fault = Failed, err, &f
 }
 
 // logEnd logs a rebuild whose end Redis has recorded.
@@ -64,7 +64,7 @@ func (a *aggregate) logEnd(r *rebuild) {
 	var err error
 	switch r.report.Outcome {
 	case Failed:
-		entry, message, err = a.log.Warn, "rebuild failed", r.failure.Err
+		entry, message, err = a.log.Warn, "rebuild failed", errors.New(r.Fault.Error)
 	case Fenced:
 		entry, message = a.log.Warn, "lease lost; nothing was stored"
 	case Stored, Unchanged, Released:

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/settle/settle/internal/capture/keyform"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // spellings say how the triggers of the fleet's relays write an aggregate's keys.
@@ -16,7 +16,7 @@ type spellings struct {
 }
 
 // vetKey refuses a key that its invalidations would miss, and returns the tags by which they find it.
-func (a *aggregate) vetKey(ctx context.Context, r store.Rebuild) (tags []string, err error) {
+func (a *aggregate) vetKey(ctx context.Context, r *queue.Rebuild) (tags []string, err error) {
 	if a.vet != nil {
 		if tags, err = a.vet(ctx, r.Key); err != nil {
 			return nil, err

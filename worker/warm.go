@@ -11,6 +11,7 @@ import (
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/lease"
 )
 
@@ -22,19 +23,31 @@ var errWarmTurnLost = errors.New("another worker has taken over")
 // warmOnce ends once some worker of the fleet has scheduled the keys of [WarmFrom].
 func (a *aggregate) warmOnce(ctx context.Context) {
 	for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = min(2*pause+retryAfter, a.worker.opts.Lease) {
-		turn, err := a.queue.TakeWarmTurn(ctx, a.warmName, a.worker.self.ID, a.worker.opts.Lease)
-		if turn.Ours {
-			broken := flight.Isolate(func() { err = a.warmAll(ctx) })
-			err = cmp.Or(broken, err)
-			turn.Done = err == nil
+		isDone, err := a.queue.IsWarmed(ctx, a.warmName)
+		if err == nil && !isDone {
+			isDone, err = a.warmIfOurTurn(ctx)
 		}
-		if turn.Done {
+		if isDone {
 			return
 		}
 		if err != nil && ctx.Err() == nil {
 			a.log.Warn().Err(err).Msg("warming failed; will retry")
 		}
 	}
+}
+
+func (a *aggregate) takeWarmTurn(ctx context.Context) (isOurs bool, err error) {
+	s := a.worker.store
+	return fleet.TakeTurn(ctx, s, s.Keys(a.name), "warming:"+a.warmName, a.worker.self.ID, a.worker.opts.Lease)
+}
+
+func (a *aggregate) warmIfOurTurn(ctx context.Context) (isDone bool, err error) {
+	if isOurs, err := a.takeWarmTurn(ctx); !isOurs {
+		return false, err
+	}
+	broken := flight.Isolate(func() { err = a.warmAll(ctx) })
+	err = cmp.Or(broken, err)
+	return err == nil, err
 }
 
 // warmAll holds one page of keys at a time.
@@ -45,7 +58,7 @@ func (a *aggregate) warmAll(ctx context.Context) error {
 	defer stop(nil)
 	renewing.Go(func() {
 		for term := a.worker.opts.Lease; wake.Sleep(ctx, lease.RenewEvery(term)); {
-			if turn, err := a.queue.TakeWarmTurn(ctx, a.warmName, a.worker.self.ID, term); err == nil && !turn.Ours {
+			if isOurs, err := a.takeWarmTurn(ctx); err == nil && !isOurs {
 				stop(errWarmTurnLost)
 			}
 		}
@@ -60,14 +73,14 @@ func (a *aggregate) warmAll(ctx context.Context) error {
 		if misfit := cmp.Or(event.CheckKey(key), a.pattern.Check(key)); misfit != nil {
 			a.log.Warn().Err(misfit).Msg("a key to warm was left out")
 		} else if page = append(page, key); len(page) == pageSize {
-			if err := a.queue.Prepare(ctx, page); err != nil {
+			if err := a.queue.Warm(ctx, page); err != nil {
 				return err
 			}
 			page = page[:0]
 		}
 	}
-	if err := a.queue.Prepare(ctx, page); err != nil {
+	if err := a.queue.Warm(ctx, page); err != nil {
 		return err
 	}
-	return a.queue.EndWarmTurn(ctx, a.warmName, a.worker.self.ID, min(cmp.Or(a.def.TTL.Duration(), warmKept), warmKept))
+	return a.queue.NoteWarmed(ctx, a.warmName, min(cmp.Or(a.def.TTL.Duration(), warmKept), warmKept))
 }

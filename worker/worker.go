@@ -25,6 +25,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,6 +38,8 @@ import (
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/lease"
 )
 
@@ -60,6 +63,8 @@ type Options struct {
 	WaitReplicas int
 	// Finder runs the lookups of [OnChange] targets.
 	Finder event.Finder
+	// Wrap, if set, is given each handler, and returns what to run in its place. See [handlers.AsBatch].
+	Wrap func(handlers.Handler) handlers.Handler
 	// Logger logs nothing by default.
 	Logger zerolog.Logger
 	Hooks  Hooks
@@ -69,13 +74,15 @@ type Options struct {
 type Worker struct {
 	opts    Options
 	store   *store.Store
-	self    store.Worker
+	self    fleet.Worker
 	slots   *slots
 	memory  *budget.Budget
 	health  *health
-	courier *store.Courier
-	timers  wake.Timers // of the leases
-	rejoin  wake.Signal // Redis may have forgotten the worker
+	sender  *delivery.Sender
+	rejoin  wake.Signal // Redis may have forgotten the worker, or the fleet has changed
+	regroup wake.Signal // the aggregates that it reads have changed
+
+	isShardedBehind atomic.Bool // Redis is, behind one address
 
 	mu         sync.Mutex
 	aggregates map[string]*aggregate
@@ -102,14 +109,14 @@ func New(rdb redis.UniversalClient, opts Options) (*Worker, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname()
-	self := store.Worker{
+	self := fleet.Worker{
 		ID: strings.ToLower(rand.Text()[:12]), Host: host, PID: os.Getpid(), Slots: opts.Concurrency,
-		Aggregates: map[string]string{}, Wirings: map[string]string{},
+		Aggregates: map[string]store.Fingerprint{},
 	}
 	opts.Logger = opts.Logger.With().Str("worker", self.ID).Logger()
 	s := store.New(rdb, opts.Namespace)
 	return &Worker{
-		opts: opts, store: s, courier: s.NewCourier(), self: self, rejoin: wake.NewSignal(),
+		opts: opts, store: s, sender: delivery.NewSender(s), self: self, rejoin: wake.NewSignal(), regroup: wake.NewSignal(),
 		slots: &slots{size: opts.Concurrency}, memory: budget.New(opts.RebuildMemory), health: newHealth(opts.Logger),
 		aggregates: map[string]*aggregate{},
 	}, nil
@@ -147,8 +154,7 @@ func (w *Worker) Register(aggregate string, handler handlers.Handler, policies .
 	if err = errors.Join(event.CheckAggregate(aggregate), err); err != nil {
 		return err
 	}
-	w.aggregates[aggregate], w.self.Aggregates[aggregate] = a, a.def.Revision
-	w.self.Wirings[aggregate] = a.def.Wiring.ID
+	w.aggregates[aggregate], w.self.Aggregates[aggregate] = a, a.def.Fingerprint()
 	return nil
 }
 
@@ -156,7 +162,8 @@ func (w *Worker) Register(aggregate string, handler handlers.Handler, policies .
 func (w *Worker) Ready() error { return w.health.check() }
 
 // Run works until ctx ends, then lets running rebuilds finish and returns nil. It
-// waits out an unreachable Redis, also at the start. It returns an error at once
+// waits out an unreachable Redis, also at the start, and converts an earlier release's data once its workers have stopped.
+// It returns an error at once
 // for a fault in a call of Handle, and when Redis holds the data of a later release.
 // A Worker runs only once.
 func (w *Worker) Run(ctx context.Context) error {
@@ -165,7 +172,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer w.health.enter(errStopped)
-	roster := &roster{worker: w, aggregates: aggregates}
+	roster := newRoster(w, aggregates)
 	if err := roster.join(ctx); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -183,14 +190,25 @@ func (w *Worker) Run(ctx context.Context) error {
 		fatal            error
 	)
 	heartbeat.Go(func() {
-		fatal = roster.run(handlerCtx)
+		fatal = roster.run(claimCtx, handlerCtx)
 		stopClaiming()
 	})
 	hub := wake.NewHub(w.store.Redis())
+	defer hub.Listen(fleet.WorkersChannel(w.store), func(id string) {
+		if id != w.self.ID {
+			w.rejoin.Raise()
+		}
+	})()
 	for _, a := range aggregates {
-		defer hub.Listen(a.queue.WakeChannel(), a.onWake)()
+		if err := a.prepare(claimCtx); store.IsOutage(err) { // the loops try again, and report what fails
+			break
+		}
+	}
+	w.health.enter(nil)
+	for _, a := range aggregates {
+		defer hub.Listen(a.queue.WakeChannel(), a.onMessage)()
 		loops.Go(func() { newDispatcher(a).run(claimCtx, handlerCtx, redisCtx) })
-		loops.Go(func() { a.upkeep(claimCtx) })
+		loops.Go(func() { (&upkeeper{aggregate: a}).run(claimCtx) })
 		if a.warmKeys != nil {
 			loops.Go(func() { a.warmOnce(claimCtx) })
 		}
@@ -198,8 +216,7 @@ func (w *Worker) Run(ctx context.Context) error {
 			loops.Go(func() { a.auditGently(claimCtx) })
 		}
 	}
-	loops.Go(func() { w.courier.Run(claimCtx) })
-	loops.Go(func() { w.gaugeMemory(claimCtx, aggregates) })
+	loops.Go(func() { w.sender.Run(claimCtx) })
 	loops.Go(func() { w.ingest(claimCtx, redisCtx, aggregates) })
 	w.opts.Logger.Info().Int("aggregates", len(aggregates)).Msg("worker started")
 

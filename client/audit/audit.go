@@ -18,6 +18,8 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // Options configure [Run]. The zero value of each gives its default.
@@ -65,12 +67,12 @@ func Run(ctx context.Context, c *client.Client, aggregate string, opts Options) 
 	if err := r.checkAggregate(ctx); err != nil {
 		return r.Report, err
 	}
-	stored, err := s.CountKeys(ctx, aggregate)
+	stored, err := queue.Of(s, aggregate).CountKeys(ctx)
 	total := min(cmp.Or(opts.Sample, 100), stored)
 	for done := 0; done < total && err == nil; {
 		next := min(done+pageSize, total)
 		var keys []string
-		if keys, err = s.SampleKeys(ctx, aggregate, stored, total, done, next); err == nil {
+		if keys, err = queue.Of(s, aggregate).SampleKeys(ctx, stored, total, done, next); err == nil {
 			err = r.checkPage(ctx, slices.Compact(keys))
 		}
 		if done = next; opts.Progress != nil && err == nil {
@@ -89,14 +91,14 @@ type run struct {
 }
 
 func (r *run) checkAggregate(ctx context.Context) error {
-	if err := cmp.Or(event.CheckAggregate(r.Aggregate), r.store.CheckFormat(ctx)); err != nil {
+	if err := cmp.Or(event.CheckAggregate(r.Aggregate), r.store.RequireFormat(ctx)); err != nil {
 		return err
 	}
-	catalog, err := r.store.Catalog(ctx)
+	catalog, err := fleet.Catalog(ctx, r.store)
 	if err != nil {
 		return err
 	}
-	isHandled, err := r.store.IsHandled(ctx, r.Aggregate)
+	isHandled, err := fleet.IsHandled(ctx, r.store, r.Aggregate)
 	switch definition := catalog[r.Aggregate]; {
 	case err != nil:
 		return err

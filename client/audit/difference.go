@@ -8,7 +8,7 @@ import (
 
 	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/base/wire"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/values"
 )
 
 const (
@@ -17,7 +17,7 @@ const (
 )
 
 // difference says how the source's value differs from the stored one, if it does.
-func difference(stored, source *store.Value) string {
+func difference(stored, source *values.Value) string {
 	switch {
 	case stored.Absent && !source.Absent:
 		return "stored as absent, but the source has a value"

@@ -10,7 +10,11 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/proof"
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 const (
@@ -30,8 +34,8 @@ const (
 // A subject is one key under audit.
 type subject struct {
 	Finding
-	value  *store.Value // the last that was read
-	state  store.AuditedKey
+	value  *values.Value // the last that was read
+	state  queue.AuditedKey
 	result string // empty until there is one
 
 	changedTwice bool
@@ -40,19 +44,19 @@ type subject struct {
 // A page is the keys that Redis listens for at one time.
 type page struct {
 	*run
-	audit    store.Audit
+	audit    *queue.Audit
 	subjects []*subject
 }
 
 func (r *run) checkPage(ctx context.Context, keys []string) error {
-	p := &page{run: r, audit: r.store.NewAudit(r.Aggregate)}
+	p := &page{run: r, audit: queue.Of(r.store, r.Aggregate).NewAudit()}
 	for _, key := range keys {
 		p.subjects = append(p.subjects, &subject{Finding: Finding{Key: key}})
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_, _ = p.audit.Step(ctx, store.AuditClose) // or else it lapses
+		_ = p.audit.Close(ctx) // or else it lapses
 	}()
 	// Listening comes first: an event that the rebuild covers leaves no other trace.
 	for _, step := range []func(context.Context) error{p.listen, p.read, p.rebuild, p.rebuildAgain, p.awaitInvalidations} {
@@ -74,19 +78,19 @@ func (p *page) open() []*subject {
 var errLapsed = errors.New("the audit was silent for so long that Redis stopped listening for it")
 
 // step updates the open subjects' states.
-func (p *page) step(ctx context.Context, step store.AuditStep) error {
+func (p *page) step(ctx context.Context, step queue.AuditStep) error {
 	subjects := p.open()
-	state, err := p.audit.Step(ctx, step, keysOf(subjects)...)
+	found, err := p.audit.Step(ctx, step, keysOf(subjects)...)
 	switch {
 	case err != nil:
 		return err
-	case !state.Held:
+	case !found.Held:
 		return errLapsed
-	case state.Paused:
+	case found.Paused:
 		return fmt.Errorf("%s %w: it is paused", p.Aggregate, ErrRefused)
 	}
 	for i, s := range subjects {
-		s.state = state.Keys[i]
+		s.state = found.Keys[i]
 	}
 	return nil
 }
@@ -100,12 +104,14 @@ func keysOf(subjects []*subject) (keys []string) {
 
 // listen waits for any other audit's page, and leaves out the keys that are not fresh.
 func (p *page) listen(ctx context.Context) error {
-	err := p.step(ctx, store.AuditListen)
-	for errors.Is(err, errLapsed) && wake.Sleep(ctx, poll) {
-		err = p.step(ctx, store.AuditListen)
-	}
+	err := wake.Until(ctx, poll, func() (bool, error) {
+		if err := p.step(ctx, queue.AuditListen); !errors.Is(err, errLapsed) {
+			return true, err
+		}
+		return false, nil
+	})
 	for _, s := range p.open() {
-		if s.state.Busy || s.state.Excused || s.state.Fence == "" {
+		if s.state.Busy || s.state.Excused || s.state.Fence == 0 {
 			s.result = skipped
 		}
 	}
@@ -113,7 +119,7 @@ func (p *page) listen(ctx context.Context) error {
 }
 
 func (p *page) read(ctx context.Context) error {
-	return p.reread(ctx, func(s *subject, value *store.Value) {
+	return p.reread(ctx, func(s *subject, value *values.Value) {
 		// A value with no bytes is that of a handler whose real output lies elsewhere.
 		if len(value.Data) == 0 && !value.Absent {
 			s.result = skipped
@@ -122,19 +128,19 @@ func (p *page) read(ctx context.Context) error {
 }
 
 // reread hands each open subject's value to compare, before it replaces the last.
-func (p *page) reread(ctx context.Context, compare func(*subject, *store.Value)) error {
+func (p *page) reread(ctx context.Context, compare func(*subject, *values.Value)) error {
 	subjects := p.open()
-	values, err := p.store.ReadMany(ctx, p.Aggregate, store.WholeReads(keysOf(subjects)))
+	found, err := values.ReadMany(ctx, p.store, p.Aggregate, values.WholeReads(keysOf(subjects)))
 	if err != nil {
 		return err
 	}
 	for i, s := range subjects {
-		if values[i] == nil {
+		if found[i] == nil {
 			s.result = skipped
 			continue
 		}
-		compare(s, values[i])
-		s.value = values[i]
+		compare(s, found[i])
+		s.value = found[i]
 	}
 	return nil
 }
@@ -159,23 +165,24 @@ func (p *page) rebuildAgain(ctx context.Context) error {
 }
 
 func (p *page) rebuildAndCompare(ctx context.Context, compare func(s *subject, differs string)) error {
-	fences := map[*subject]string{}
+	fences := map[*subject]state.Fence{}
 	for _, s := range p.open() {
 		fences[s] = s.state.Fence
 	}
 	// An invalidation has taken over a key that is excused, and may keep it busy for ever.
 	isAwaited := func(s *subject) bool { return s.state.Busy && !s.state.Excused && s.state.Error == "" }
-	err := p.step(ctx, store.AuditRebuild)
-	for checked := time.Now(); err == nil && slices.ContainsFunc(p.open(), isAwaited); {
-		if time.Since(checked) >= store.HeartbeatEvery {
-			if isHandled, err := p.store.IsHandled(ctx, p.Aggregate); err == nil && !isHandled {
-				return fmt.Errorf("%s: %w", p.Aggregate, client.ErrNoWorker)
+	step, checked := queue.AuditRebuild, time.Now()
+	err := wake.Until(ctx, poll, func() (bool, error) {
+		if time.Since(checked) >= fleet.HeartbeatEvery {
+			if isHandled, err := fleet.IsHandled(ctx, p.store, p.Aggregate); err == nil && !isHandled {
+				return false, fmt.Errorf("%s: %w", p.Aggregate, client.ErrNoWorker)
 			}
 			checked = time.Now()
 		}
-		wake.Sleep(ctx, poll)
-		err = p.step(ctx, store.AuditLook)
-	}
+		err := p.step(ctx, step)
+		step = queue.AuditLook
+		return !slices.ContainsFunc(p.open(), isAwaited), err
+	})
 	if err != nil {
 		return err
 	}
@@ -186,7 +193,7 @@ func (p *page) rebuildAndCompare(ctx context.Context, compare func(s *subject, d
 			s.result = skipped
 		}
 	}
-	return p.reread(ctx, func(s *subject, value *store.Value) { compare(s, difference(s.value, value)) })
+	return p.reread(ctx, func(s *subject, value *values.Value) { compare(s, difference(s.value, value)) })
 }
 
 // awaitInvalidations gives the changed keys' invalidations every chance to arrive.
@@ -202,11 +209,7 @@ func (p *page) awaitInvalidations(ctx context.Context) error {
 	if err := p.barrier.Reach(ctx, p.Aggregate); err != nil {
 		return err
 	}
-	first, err := p.store.Progress(ctx, p.Aggregate)
-	for progress := first; err == nil && !progress.HasMarked(first); progress, err = p.store.Progress(ctx, p.Aggregate) {
-		wake.Sleep(ctx, poll)
-	}
-	if err = cmp.Or(err, p.excuse(ctx)); err != nil {
+	if err := cmp.Or(proof.Marked(ctx, queue.Of(p.store, p.Aggregate)), p.excuse(ctx)); err != nil {
 		return err
 	}
 	for _, s := range p.open() {
@@ -218,7 +221,7 @@ func (p *page) awaitInvalidations(ctx context.Context) error {
 }
 
 func (p *page) excuse(ctx context.Context) error {
-	err := p.step(ctx, store.AuditLook)
+	err := p.step(ctx, queue.AuditLook)
 	for _, s := range p.open() {
 		if s.state.Excused {
 			s.result = skipped
@@ -228,7 +231,7 @@ func (p *page) excuse(ctx context.Context) error {
 }
 
 func (p *page) report(ctx context.Context) error {
-	totals := store.AuditTotals{Counts: map[string]int64{}}
+	totals := queue.AuditTotals{Counts: map[string]int64{}}
 	for _, s := range p.subjects {
 		p.Checked++
 		totals.Counts[s.result]++
@@ -243,8 +246,8 @@ func (p *page) report(ctx context.Context) error {
 			p.Failed = append(p.Failed, s.Finding)
 		case wrong:
 			p.Wrong = append(p.Wrong, s.Finding)
-			totals.LastWrong = store.WrongKey{Key: s.Key, Differs: s.Differs, At: time.Now().UTC()}
+			totals.LastWrong = queue.WrongKey{Key: s.Key, Differs: s.Differs, At: time.Now().UTC()}
 		}
 	}
-	return p.store.CountAudits(ctx, p.Aggregate, totals)
+	return queue.Of(p.store, p.Aggregate).CountAudits(ctx, totals)
 }

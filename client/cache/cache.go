@@ -23,6 +23,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A Loader gets a key's value from its source. It returns [client.ErrAbsent] if there
@@ -36,10 +37,10 @@ type Loader[T any] func(ctx context.Context, key string) (T, error)
 // A Cache holds values of one type under one name. It is safe for concurrent use.
 type Cache[T any] struct {
 	options
-	name       string
-	store      *store.Store
-	hub        *wake.Hub
-	timers     wake.Timers
+	name  string
+	store *store.Store
+	hub   *wake.Hub
+
 	loads      flight.Group[string, loaded]
 	refreshing sync.Map // keys being loaded ahead of their expiry
 	// ticks orders fetches against requests to Redis. A clock may give both the same time.
@@ -100,7 +101,7 @@ func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T]) (value
 		return value, err
 	}
 	began := c.ticks.Load()
-	entry, fault := c.store.CacheKey(c.name, key).Read(ctx)
+	entry, fault := values.NewCacheKey(c.store, c.name, key).Read(ctx)
 	if entry != nil && !entry.Absent {
 		// An entry of an older shape of T is a miss, or it would fail until it expired.
 		if err := json.Unmarshal(entry.Data, &value); err != nil {
@@ -120,7 +121,7 @@ func (c *Cache[T]) Fetch(ctx context.Context, key string, load Loader[T]) (value
 	return value, nil
 }
 
-func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began int64, replace *store.Cached, fault error) (value T, err error) {
+func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began int64, replace *values.Cached, fault error) (value T, err error) {
 	for ctx.Err() == nil {
 		result, err := c.loads.Do(ctx, key, func(ctx context.Context) (loaded, error) {
 			if fault != nil {
@@ -145,7 +146,7 @@ func (c *Cache[T]) miss(ctx context.Context, key string, load Loader[T], began i
 func (c *Cache[T]) Put(ctx context.Context, key string, value T) error {
 	entry, err := c.entryOf(value, 0)
 	if err = errors.Join(c.check(key), err); err == nil {
-		err = c.store.CacheKey(c.name, key).Put(ctx, entry)
+		err = values.NewCacheKey(c.store, c.name, key).Put(ctx, entry)
 	}
 	return c.describe(key, err)
 }
@@ -156,12 +157,12 @@ func (c *Cache[T]) Evict(ctx context.Context, key string) error {
 	if err := c.check(key); err != nil {
 		return err
 	}
-	return c.describe(key, c.store.CacheKey(c.name, key).Put(ctx, nil))
+	return c.describe(key, values.NewCacheKey(c.store, c.name, key).Put(ctx, nil))
 }
 
-func (c *Cache[T]) entryOf(value T, took time.Duration) (*store.Cached, error) {
+func (c *Cache[T]) entryOf(value T, took time.Duration) (*values.Cached, error) {
 	data, err := json.Marshal(value)
-	return &store.Cached{Data: data, Life: store.Life{TTL: c.ttl, Took: took, Seed: rand.Uint64()}}, err
+	return &values.Cached{Data: data, Life: values.Life{TTL: c.ttl, Took: took, Seed: rand.Uint64()}}, err
 }
 
 func (c *Cache[T]) check(key string) error {

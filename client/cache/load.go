@@ -9,8 +9,8 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/lease"
+	"github.com/settle/settle/internal/store/values"
 )
 
 const (
@@ -23,15 +23,15 @@ const (
 
 // loaded is an entry that no Put or Evict had replaced at the tick asOf.
 type loaded struct {
-	entry *store.Cached
+	entry *values.Cached
 	asOf  int64
 	// offline marks a load without Redis. All who cannot reach Redis share it, however late they came.
 	offline bool
 }
 
 // loadOnce loads the key under its lease, or waits for whoever has that.
-func (c *Cache[T]) loadOnce(ctx context.Context, key string, load Loader[T], replace *store.Cached) (loaded, error) {
-	cached, token := c.store.CacheKey(c.name, key), rand.Text()
+func (c *Cache[T]) loadOnce(ctx context.Context, key string, load Loader[T], replace *values.Cached) (loaded, error) {
+	cached, token := values.NewCacheKey(c.store, c.name, key), rand.Text()
 	var news wake.Signal
 	for {
 		sent, asOf := time.Now(), c.ticks.Add(1)
@@ -57,9 +57,9 @@ func (c *Cache[T]) loadOnce(ctx context.Context, key string, load Loader[T], rep
 
 // own runs the loader while it holds the lease that was asked for at sent.
 func (c *Cache[T]) own(ctx context.Context, key string, load Loader[T], token, version string, sent time.Time) (loaded, error) {
-	cached := c.store.CacheKey(c.name, key)
+	cached := values.NewCacheKey(c.store, c.name, key)
 	// A lost lease only keeps the result from being stored; our callers still want it.
-	held := lease.Hold(ctx, &c.timers, sent, c.lease)
+	held := lease.Hold(ctx, sent, c.lease)
 	held.Keep(func(ctx context.Context) (bool, error) { return cached.Renew(ctx, token, c.lease) })
 	asOf := c.ticks.Add(1)
 	entry, err := c.call(ctx, key, load)
@@ -93,7 +93,7 @@ func (c *Cache[T]) withoutRedis(ctx context.Context, key string, load Loader[T],
 
 // call runs the loader. It returns at the timeout even if the loader does not, and
 // makes an error of a panic, so that the lease is always freed.
-func (c *Cache[T]) call(ctx context.Context, key string, load Loader[T]) (*store.Cached, error) {
+func (c *Cache[T]) call(ctx context.Context, key string, load Loader[T]) (*values.Cached, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	began := time.Now()
@@ -103,7 +103,7 @@ func (c *Cache[T]) call(ctx context.Context, key string, load Loader[T]) (*store
 		return value, err
 	})
 	if errors.Is(err, client.ErrAbsent) {
-		return &store.Cached{Absent: true, Life: store.Life{TTL: c.absentTTL}}, nil
+		return &values.Cached{Absent: true, Life: values.Life{TTL: c.absentTTL}}, nil
 	}
 	if err != nil {
 		return nil, err
@@ -117,13 +117,13 @@ func (c *Cache[T]) call(ctx context.Context, key string, load Loader[T]) (*store
 
 // refresh replaces an entry that is about to expire, unless someone is at it already.
 // Its goroutine ends with the loader's timeout.
-func (c *Cache[T]) refresh(ctx context.Context, key string, load Loader[T], entry *store.Cached) {
+func (c *Cache[T]) refresh(ctx context.Context, key string, load Loader[T], entry *values.Cached) {
 	if _, busy := c.refreshing.LoadOrStore(key, struct{}{}); busy {
 		return
 	}
 	go func(ctx context.Context) {
 		token, sent := rand.Text(), time.Now()
-		_, version, _, err := c.store.CacheKey(c.name, key).Begin(ctx, token, c.lease, entry)
+		_, version, _, err := values.NewCacheKey(c.store, c.name, key).Begin(ctx, token, c.lease, entry)
 		if version != "" {
 			_, err = c.own(ctx, key, load, token, version, sent)
 		}

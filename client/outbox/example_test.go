@@ -7,9 +7,9 @@ import (
 	"log"
 
 	"github.com/settle/settle/client/outbox"
+	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/database"
 	_ "github.com/settle/settle/internal/database/drivers"
-	relay "github.com/settle/settle/internal/outbox"
 )
 
 func Example() {
@@ -48,7 +48,7 @@ func exampleDatabase() *sql.DB {
 	if err != nil {
 		log.Fatal(err)
 	}
-	table, err := relay.TableSQL(database.SQLite)
+	table, err := install.TableSQL(database.SQLite)
 	if err != nil {
 		log.Fatal(err)
 	}

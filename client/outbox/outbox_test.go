@@ -11,14 +11,14 @@ import (
 
 	"github.com/settle/settle/client/outbox"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/database"
-	relay "github.com/settle/settle/internal/outbox"
 	"github.com/settle/settle/internal/testenv"
 )
 
 func begin(t *testing.T, db *testenv.Database) (outbox.Dialect, *sql.Tx) {
 	t.Helper()
-	table, err := relay.TableSQL(db.Dialect)
+	table, err := install.TableSQL(db.Dialect)
 	require.NoError(t, err)
 	db.MustExec(table)
 	tx, err := db.BeginTx(t.Context(), nil)
@@ -71,7 +71,7 @@ func TestInvalidInvalidationLeavesTheTransactionUsable(t *testing.T) {
 
 func TestPgxTransactionTakesRowsWithTags(t *testing.T) {
 	db := testenv.Postgres(t)
-	table, err := relay.TableSQL(db.Dialect)
+	table, err := install.TableSQL(db.Dialect)
 	require.NoError(t, err)
 	db.MustExec(table)
 	conn, err := pgx.Connect(t.Context(), db.URL)

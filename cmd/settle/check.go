@@ -13,7 +13,8 @@ import (
 
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/internal/base/text"
-	"github.com/settle/settle/internal/daemon"
+	"github.com/settle/settle/internal/parts"
+	"github.com/settle/settle/internal/process"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -59,7 +60,7 @@ func (f *findings) record(subject string, faults ...error) {
 	}
 }
 
-func (f *findings) checkSettings(cmd *cobra.Command) *daemon.Daemon {
+func (f *findings) checkSettings(cmd *cobra.Command) *process.Process {
 	env, _, envErr := loadEnv(cmd)
 	file, fileErr := loadFile(cmd, env)
 	if fileErr == nil {
@@ -70,12 +71,12 @@ func (f *findings) checkSettings(cmd *cobra.Command) *daemon.Daemon {
 		return nil
 	}
 	// What "run" would refuse, this refuses.
-	d, err := daemon.New(daemon.Settings{Env: env, File: file, Log: zerolog.Nop()})
+	d, err := process.New(process.Settings{Env: env, File: file, Log: zerolog.Nop()})
 	f.record(configPath(cmd, env)+": "+strings.Join([]string{
 		count(len(file.Aggregates), "aggregate", "aggregates"),
 		count(len(file.Routes), "route", "routes"),
 		count(len(file.Outboxes), "outbox", "outboxes"),
-	}, ", "), err, daemon.CheckExposure(env))
+	}, ", "), err, process.CheckExposure(env))
 	const leastSecret = 32 // the size of HS256's hash, as RFC 7518 asks
 	if slices.ContainsFunc(env.GrantSecrets, func(secret config.Secret) bool { return len(secret) < leastSecret }) {
 		f.Warnings = append(f.Warnings, "SETTLE_GRANT_SECRET is shorter than the 32 bytes that HS256 asks for, so it could be guessed from a grant; try `openssl rand -hex 32`")
@@ -83,8 +84,8 @@ func (f *findings) checkSettings(cmd *cobra.Command) *daemon.Daemon {
 	return d
 }
 
-func (f *findings) checkServers(ctx context.Context, d *daemon.Daemon) {
-	f.record("Redis at "+daemon.RedisAddr(d.Env), f.checkRedis(ctx, d.Env, d.File))
+func (f *findings) checkServers(ctx context.Context, d *process.Process) {
+	f.record("Redis at "+process.RedisAddr(d.Env), f.checkRedis(ctx, d.Env, d.File))
 	for _, db := range d.File.Databases {
 		report := d.CheckDatabase(ctx, db)
 		f.record("database "+db.Name, report.Faults...)
@@ -98,12 +99,12 @@ func (f *findings) checkRedis(ctx context.Context, env config.Env, file *config.
 		return err
 	}
 	defer conn.rdb.Close()
-	warnings, err := conn.fleet().Warnings(ctx, daemon.Names(file))
+	warnings, err := conn.fleet().Warnings(ctx, parts.Names(file))
 	if f.Warnings = append(f.Warnings, warnings...); err != nil {
 		return err
 	}
-	if err := conn.store().Probe(ctx, daemon.Names(file), env.WaitReplicas); err != nil {
-		return fmt.Errorf("the Redis at %s: %w", daemon.RedisAddr(env), err)
+	if err := conn.store().Probe(ctx, parts.Names(file), env.WaitReplicas); err != nil {
+		return fmt.Errorf("the Redis at %s: %w", process.RedisAddr(env), err)
 	}
 	return nil
 }

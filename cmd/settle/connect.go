@@ -11,7 +11,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/config"
-	"github.com/settle/settle/internal/daemon"
+	"github.com/settle/settle/internal/process"
 	"github.com/settle/settle/internal/store"
 )
 
@@ -41,7 +41,7 @@ func connected(run func(cmd *cobra.Command, args []string, conn connection) erro
 }
 
 func dial(ctx context.Context, env config.Env, log zerolog.Logger) (connection, error) {
-	rdb, err := daemon.NewRedis(env)
+	rdb, err := process.NewRedis(env)
 	if err != nil {
 		return connection{}, err
 	}
@@ -49,7 +49,7 @@ func dial(ctx context.Context, env config.Env, log zerolog.Logger) (connection, 
 	defer cancel()
 	if err := rdb.Ping(ctx).Err(); err != nil {
 		_ = rdb.Close()
-		return connection{}, fmt.Errorf("cannot reach Redis at %s: %w; check SETTLE_REDIS_URL", daemon.RedisAddr(env), err)
+		return connection{}, fmt.Errorf("cannot reach Redis at %s: %w; check SETTLE_REDIS_URL", process.RedisAddr(env), err)
 	}
 	conn := connection{env, log, rdb}
 	if err := conn.store().CheckFormat(ctx); err != nil {
@@ -59,6 +59,6 @@ func dial(ctx context.Context, env config.Env, log zerolog.Logger) (connection, 
 	return conn, nil
 }
 
-func (c connection) client() *client.Client { return daemon.NewClient(c.rdb, c.env) }
+func (c connection) client() *client.Client { return process.NewClient(c.rdb, c.env) }
 
 func (c connection) store() *store.Store { return store.New(c.rdb, c.env.Namespace) }

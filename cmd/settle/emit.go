@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
@@ -15,12 +14,14 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/proof"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 const (
 	emitBatch   = 1000
 	emitWaiters = 64
-	settledPoll = 50 * time.Millisecond
 )
 
 func newEmitCommand() *cobra.Command {
@@ -80,7 +81,7 @@ With --tag, AGG may be left out, to reach every aggregate that has tags.`,
 		if err == nil && *wait {
 			err = timeout.wait(cmd.Context(), inv.Aggregate, func(ctx context.Context) error {
 				if inv.All || inv.Prefix != "" {
-					return awaitSettled(ctx, conn, inv.Aggregate, receipts[0])
+					return proof.Rebuilt(ctx, queue.Of(conn.store(), inv.Aggregate))
 				}
 				return awaitKeys(ctx, c, inv.Aggregate, keys, receipts)
 			})
@@ -104,7 +105,7 @@ func printAccepted(cmd *cobra.Command, aggregates string, receipts []event.Recei
 }
 
 func emitTag(cmd *cobra.Command, conn connection, inv event.Invalidation, wait bool, timeout patience, asJSON bool) error {
-	tagged, err := conn.store().Tagged(cmd.Context())
+	tagged, err := fleet.Tagged(cmd.Context(), conn.store())
 	switch {
 	case err != nil:
 		return err
@@ -121,7 +122,7 @@ func emitTag(cmd *cobra.Command, conn connection, inv event.Invalidation, wait b
 	}
 	receipts, err := conn.client().Emit(cmd.Context(), invs...)
 	for i := 0; i < len(tagged) && wait && err == nil; i++ {
-		err = timeout.wait(cmd.Context(), tagged[i], func(ctx context.Context) error { return awaitSettled(ctx, conn, tagged[i], receipts[i]) })
+		err = timeout.wait(cmd.Context(), tagged[i], func(ctx context.Context) error { return proof.Rebuilt(ctx, queue.Of(conn.store(), tagged[i])) })
 	}
 	if err != nil {
 		return err
@@ -131,7 +132,7 @@ func emitTag(cmd *cobra.Command, conn connection, inv event.Invalidation, wait b
 
 // keysToEmit returns the key of each event, once all are known to fit.
 func keysToEmit(cmd *cobra.Command, conn connection, inv event.Invalidation, args []string) ([]string, error) {
-	catalog, err := conn.store().Catalog(cmd.Context())
+	catalog, err := fleet.Catalog(cmd.Context(), conn.store())
 	if err != nil {
 		return nil, err
 	}
@@ -193,18 +194,4 @@ func awaitKeys(ctx context.Context, c *client.Client, aggregate string, keys []s
 		})
 	}
 	return waiters.Wait()
-}
-
-// awaitSettled polls, since nothing says which keys a prefix reached.
-func awaitSettled(ctx context.Context, conn connection, aggregate string, receipt event.Receipt) error {
-	for s := conn.store(); ; {
-		if settled, err := s.Settled(ctx, aggregate, receipt); settled || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(settledPoll):
-		}
-	}
 }

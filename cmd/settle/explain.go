@@ -13,8 +13,8 @@ import (
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/capture/follow"
-	"github.com/settle/settle/internal/daemon"
 	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/parts"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -67,7 +67,7 @@ func derive(ctx context.Context, file *config.File, a config.Aggregate) (*follow
 	if db.Dialect != database.Postgres {
 		return nil, errors.New("only a query on PostgreSQL can be followed")
 	}
-	return follow.Derive(ctx, db.DB, daemon.FollowQuery(a))
+	return follow.Derive(ctx, db.DB, parts.FollowQuery(a))
 }
 
 type explainedRule struct {
@@ -94,9 +94,9 @@ func printDerivation(cmd *cobra.Command, d *follow.Derivation, asJSON bool) erro
 			MissingIndexes []string        `json:"missing_indexes"`
 		}{rules, append([]string{}, d.MissingIndexes()...)})
 	}
-	parts := []string{cmp.Or(t.String(), "The query reads no table.\n")}
+	paragraphs := []string{cmp.Or(t.String(), "The query reads no table.\n")}
 	for _, index := range d.MissingIndexes() {
-		parts = append(parts, "A lookup lacks an index: "+text.Printable(index)+"\n")
+		paragraphs = append(paragraphs, "A lookup lacks an index: "+text.Printable(index)+"\n")
 	}
-	return printf(cmd, "%s", strings.Join(parts, "\n"))
+	return printf(cmd, "%s", strings.Join(paragraphs, "\n"))
 }

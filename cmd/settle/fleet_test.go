@@ -15,6 +15,7 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	registry "github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -163,7 +164,7 @@ func (f *fleet) awaitHeartbeats() {
 	s := store.New(f.client.Redis(), "settle")
 	seen := map[string]map[int64]bool{}
 	testenv.Until(f.t, "every worker has sent two more heartbeats", func() bool {
-		workers, err := s.Workers(f.t.Context())
+		workers, err := registry.Workers(f.t.Context(), s)
 		require.NoError(f.t, err)
 		done := len(workers) > 0
 		for _, w := range workers {

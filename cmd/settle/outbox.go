@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/config"
-	"github.com/settle/settle/internal/daemon"
+	"github.com/settle/settle/daemon"
+	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/database"
-	"github.com/settle/settle/internal/outbox"
 )
 
 func newOutboxCommand() *cobra.Command {
@@ -37,7 +37,7 @@ names, and all that a followed query needs. It is safe to run twice; run it agai
 whenever a trigger or a followed query changes, or a migration changes what one reads.
 
 The command changes nothing. It connects to the database to follow a query, and
-for triggers on MySQL and SQLite.`,
+to MySQL and SQLite to see what is there.`,
 		Example: `  settle outbox sql | psql -v ON_ERROR_STOP=1 "$DATABASE_URL"
   settle outbox sql --dialect mysql > migrations/0042_settle_outbox.sql`,
 		Args: cobra.NoArgs,
@@ -50,7 +50,7 @@ for triggers on MySQL and SQLite.`,
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *dialect != "" {
-			script, err := outbox.TableSQL(database.Dialect(strings.ToLower(*dialect)))
+			script, err := install.TableSQL(database.Dialect(strings.ToLower(*dialect)))
 			if err != nil {
 				return err
 			}
@@ -85,23 +85,10 @@ func printOutboxOf(cmd *cobra.Command, file *config.File, name string) error {
 	case len(names) == 1:
 		name = cmp.Or(name, names[0])
 	}
-	i := slices.Index(names, name)
-	if i < 0 {
+	if !slices.Contains(names, name) {
 		return usagef("choose with --database among %s", strings.Join(names, ", "))
 	}
-	db, err := database.OpenPrimary(string(file.Databases[i].URL), 1)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	spec, hasOutbox, err := daemon.OutboxSpec(file, name)
-	if err != nil {
-		return err
-	}
-	if !hasOutbox {
-		warnf(cmd, "nothing will relay these rows until settle.yaml has outbox: [{database: %s}]", name)
-	}
-	script, warnings, err := outbox.SQL(cmd.Context(), db, spec)
+	script, warnings, err := daemon.InstallSQL(cmd.Context(), file, name)
 	if err != nil {
 		return err
 	}

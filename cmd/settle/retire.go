@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/internal/base/text"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 func newRetireCommand() *cobra.Command {
@@ -19,7 +19,7 @@ out of settle.yaml, this says that none is.`,
 		Example: `  settle retire route orders-5f1c09aa
   settle retire outbox main`,
 		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {
-			if args[0] != store.RouteLead && args[0] != store.OutboxLead {
+			if args[0] != fleet.RouteDependency && args[0] != fleet.OutboxDependency {
 				return errors.New("the first argument is route or outbox; an aggregate is retired by `settle purge`")
 			}
 			return nil

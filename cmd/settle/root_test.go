@@ -56,11 +56,11 @@ func TestAnUnreachableRedisIsOneClearLineWithNoPassword(t *testing.T) {
 
 func TestEveryCommandRefusesANewerFormat(t *testing.T) {
 	server := testenv.StartRedis(t)
-	require.NoError(t, server.Client().Set(t.Context(), "settle:{@fleet}:format", "2", 0).Err())
+	require.NoError(t, server.Client().Set(t.Context(), "settle:{@fleet}:format", "3", 0).Err())
 	for _, args := range []string{"emit a", "get a", "pause a", "purge a k", "status"} {
 		got := finish(t, testenv.Command(t, server.URL(), strings.Fields(args)...))
 		require.Equal(t, 1, got.code, args)
-		require.Contains(t, got.stderr, `format "2"`, args)
+		require.Contains(t, got.stderr, `format "3"`, args)
 	}
 }
 

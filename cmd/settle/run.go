@@ -3,8 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/settle/settle/internal/daemon"
-	_ "github.com/settle/settle/internal/database/drivers" // PostgreSQL, MySQL and SQLite
+	"github.com/settle/settle/internal/process"
 	"github.com/settle/settle/internal/telemetry"
 )
 
@@ -36,7 +35,7 @@ A second signal ends the process at once.`,
 			log.Warn().Msg(warning)
 		}
 		if *embed {
-			redis, bound, err := daemon.Embed(env)
+			redis, bound, err := process.Embed(env)
 			if err != nil {
 				return err
 			}
@@ -50,7 +49,7 @@ A second signal ends the process at once.`,
 			return err
 		}
 		defer tracing.Close()
-		d, err := daemon.New(daemon.Settings{Env: env, File: file, Log: log, Tracing: tracing})
+		d, err := process.New(process.Settings{Env: env, File: file, Log: log, Tracing: tracing})
 		if err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/store"
+	registry "github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -60,7 +61,7 @@ func TestARedisOutageIsLoggedOnceFailsReadyzAndHeals(t *testing.T) {
 		status, _ := fetch(d.URL + "/healthz")
 		require.Equal(t, http.StatusOK, status)
 		require.False(t, d.Ready())
-		return time.Since(since) > 2*store.HeartbeatEvery
+		return time.Since(since) > 2*registry.HeartbeatEvery
 	})
 
 	f.redis.Start()
@@ -113,7 +114,7 @@ func TestTheManualsFirstRunWorksAsWritten(t *testing.T) {
 func TestEveryPolicyOfTheFileReachesTheFleet(t *testing.T) {
 	f := newFleet(t, "public: true, debounce: 1ms, max_wait: 2s, leading: true, cooldown: 3ms, timeout: 4s, ttl: 5h, "+
 		"refresh: 1h, lazy: true, concurrency: 7, max_requested: 8, max_size: 5").start(1)
-	catalog, err := store.New(f.redis.Client(), "").Catalog(t.Context())
+	catalog, err := registry.Catalog(t.Context(), store.New(f.redis.Client(), ""))
 	require.NoError(t, err)
 	board := catalog["board"]
 	require.True(t, board.Public && board.Leading && board.Lazy)

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/settle/settle/config"
-	"github.com/settle/settle/internal/daemon"
+	"github.com/settle/settle/internal/parts"
 )
 
 // loadEnv reads the environment, and makes the process's logger of it.
@@ -83,7 +83,7 @@ func loadAggregate(cmd *cobra.Command, name string) (*config.File, config.Aggreg
 	if err != nil {
 		return nil, config.Aggregate{}, err
 	}
-	names := daemon.Names(file)
+	names := parts.Names(file)
 	i := slices.Index(names, name)
 	if i < 0 {
 		return nil, config.Aggregate{}, fmt.Errorf("%s has no aggregate %q; it has %.500s", configPath(cmd, env), name, cmp.Or(strings.Join(names, ", "), "none"))

@@ -16,6 +16,9 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	registry "github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -43,12 +46,12 @@ func newOperator(t *testing.T) operator {
 
 	s := store.New(server.Client(), "")
 	for _, key := range []string{"good", "bad", "bad\x1b[2J", "unfit\x1b[2J"} {
-		_, err := s.Emit(t.Context(), []event.Invalidation{{Aggregate: "board", Key: key, Reason: "\x1b[2J"}}, 0)
+		_, err := delivery.Emit(t.Context(), s, []event.Invalidation{{Aggregate: "board", Key: key, Reason: "\x1b[2J"}}, 0)
 		require.NoError(t, err)
 	}
-	require.NoError(t, s.ReportFeed(t.Context(), store.Feed{Kind: "outbox", Name: "main", Lag: 12, Error: "\x1b[2J"}))
+	require.NoError(t, registry.NewReporter(s).Report(t.Context(), registry.Feed{Kind: "outbox", Name: "main", Lag: 12, Error: "\x1b[2J"}))
 	testenv.Until(t, "every event has had its effect", func() bool {
-		stats, err := s.Stats(t.Context(), "board")
+		stats, err := queue.Of(s, "board").Stats(t.Context())
 		return err == nil && w.Ready() == nil && stats.Rebuilds == 1 && stats.Failing == 2 && stats.Rejected == 1
 	})
 	return operator{t, server.URL()}

@@ -13,8 +13,8 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/base/wire"
-	"github.com/settle/settle/internal/daemon"
 	"github.com/settle/settle/internal/ops"
+	"github.com/settle/settle/internal/parts"
 )
 
 func newTryCommand() *cobra.Command {
@@ -36,10 +36,10 @@ It asks first if the handler has side effects: result: none, or an HTTP method o
 		if err != nil {
 			return err
 		}
-		if daemon.HasSideEffects(a) && !*yes && !confirm(cmd, "The handler of "+a.Name+" has side effects. Run it?") {
+		if parts.HasSideEffects(a) && !*yes && !confirm(cmd, "The handler of "+a.Name+" has side effects. Run it?") {
 			return errors.New("not run; answer y, or give --yes")
 		}
-		result, took, err := daemon.Try(cmd.Context(), file, a, keyOf(args))
+		result, took, err := parts.Try(cmd.Context(), file, a, keyOf(args))
 		switch {
 		case errors.Is(err, handlers.ErrAbsent):
 			return exitError{exitAbsent, fmt.Errorf("%s is absent: its handler found nothing, in %s", nameOf(a.Name, keyOf(args)), ops.Brief(took))}

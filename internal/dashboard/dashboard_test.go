@@ -12,6 +12,7 @@ import (
 
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -83,7 +84,7 @@ func TestInspectorFollowsItsKey(t *testing.T) {
 	s.fill("aggregate", "rates")
 	s.inspect("eur")
 	s.shows("#inspection td", "Refresh due")
-	require.NoError(t, store.New(s.rdb, "").Pause(t.Context(), "rates", true))
+	require.NoError(t, queue.Of(store.New(s.rdb, ""), "rates").Pause(t.Context(), true))
 	s.shows("#inspection .detail", "overdue. The aggregate is paused")
 	require.Equal(t, []string{"overdue"}, s.Texts("#inspection .state"))
 	stop()

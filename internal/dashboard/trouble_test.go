@@ -12,6 +12,8 @@ import (
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -63,7 +65,7 @@ func TestFailingKeysKeepTheirPlaces(t *testing.T) {
 	s.Click(".failing li:nth-child(2) .key")
 	s.shows("#inspection tr", "Key"+before[1])
 
-	_, err := store.New(s.rdb, "").Purge(t.Context(), "board", before[0])
+	_, err := queue.Of(store.New(s.rdb, ""), "board").Purge(t.Context(), before[0])
 	require.NoError(t, err)
 	testenv.Until(t, "a key that fails no more makes room", func() bool { return !slices.Contains(s.Texts(".failing .key"), before[0]) })
 }
@@ -71,8 +73,8 @@ func TestFailingKeysKeepTheirPlaces(t *testing.T) {
 func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	s := newSite(t)
 	s.open(testenv.StartRedis(t).Client())
-	ctx, state := t.Context(), store.New(s.rdb, "")
-	_, err := state.Heartbeat(ctx, store.Worker{ID: "crashed"}, nil, true)
+	ctx, redisStore := t.Context(), store.New(s.rdb, "")
+	_, err := fleet.Heartbeat(ctx, redisStore, &fleet.Worker{ID: "crashed"}, nil, true)
 	require.NoError(t, err)
 	s.run(func(w *worker.Worker) {
 		w.Handle("board", succeed, worker.Revision("1"))
@@ -92,18 +94,18 @@ func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	}
 	s.shows("#attention", "Breaker open: down")
 
-	require.NoError(t, state.Pause(ctx, "report", true))
+	require.NoError(t, queue.Of(redisStore, "report").Pause(ctx, true))
 	s.invalidate("report", "acme", "initech")
 	s.shows("[data-name=report] .notes", "events 2; 2 tenants taking turns")
 
-	require.NoError(t, state.CountAudits(ctx, "report", store.AuditTotals{
-		Counts: map[string]int64{"right": 9, "wrong": 1}, LastWrong: store.WrongKey{Key: "acme", Differs: "total", At: time.Now()},
+	require.NoError(t, queue.Of(redisStore, "report").CountAudits(ctx, queue.AuditTotals{
+		Counts: map[string]int64{"right": 9, "wrong": 1}, LastWrong: queue.WrongKey{Key: "acme", Differs: "total", At: time.Now()},
 	}))
 	s.shows("[data-name=report] .notes", "9 right, 1 wrong")
 	s.shows("[data-name=report] .warnings", `found key "acme" wrong`)
 
-	require.NoError(t, state.ReportFeed(ctx, store.Feed{Kind: store.OutboxLead, Name: "main", Gaps: []string{"a trigger is disabled"}}))
-	require.NoError(t, state.NoteLead(ctx, store.Lead{Kind: store.RouteLead, Name: "solves"}))
+	require.NoError(t, fleet.NewReporter(redisStore).Report(ctx, fleet.Feed{Kind: fleet.OutboxDependency, Name: "main", Gaps: []string{"a trigger is disabled"}}))
+	require.NoError(t, fleet.NoteDependency(ctx, redisStore, fleet.Dependency{Kind: fleet.RouteDependency, Name: "solves"}))
 	s.shows("#attention", "Outbox main can miss changes: a trigger is disabled")
 	s.shows("#attention", "Route solves: no process runs it")
 	require.Contains(t, s.Texts("#feeds tr[data-tone=bad] td"), "unknown")

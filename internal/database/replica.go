@@ -44,24 +44,21 @@ func (r *Replica) Connect(ctx context.Context) (*sql.Conn, error) {
 }
 
 func (p position) await(ctx context.Context, conn *sql.Conn) error {
-	const firstPoll, slowestPoll = time.Millisecond, 50 * time.Millisecond
+	const slowestPoll = 50 * time.Millisecond
 	// A little early, so that the error says what was awaited.
 	if deadline, ok := ctx.Deadline(); ok {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-time.Until(deadline)/20))
 		defer cancel()
 	}
-	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+	return wake.Until(ctx, slowestPoll, func() (bool, error) {
 		var isReached sql.NullBool
-		switch err := conn.QueryRowContext(ctx, p.reached, p.text).Scan(&isReached); {
-		case err != nil || isReached.Bool:
-			return err
-		case !isReached.Valid:
-			return errors.New("it replays no primary's log; name a physical standby, or leave replica out")
-		case !wake.Sleep(ctx, pause):
-			return context.Cause(ctx)
+		err := conn.QueryRowContext(ctx, p.reached, p.text).Scan(&isReached)
+		if err == nil && !isReached.Valid {
+			err = errors.New("it replays no primary's log; name a physical standby, or leave replica out")
 		}
-	}
+		return isReached.Bool, err
+	})
 }
 
 func (r *Replica) readPosition(ctx context.Context) (position, error) {

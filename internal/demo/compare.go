@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A Comparison sets an aggregate's stored value against a direct query.
@@ -41,7 +44,7 @@ func (d *Demo) finish(ctx context.Context) ([]Comparison, error) {
 func (d *Demo) AwaitRest(ctx context.Context) error {
 	return await(ctx, "the last rebuilds", func() (bool, error) {
 		for _, a := range aggregates {
-			stats, err := d.store.Stats(ctx, a.name)
+			stats, err := queue.Of(d.store, a.name).Stats(ctx)
 			if err != nil || stats.Backlog+stats.Pending+stats.Running > 0 {
 				return false, err
 			}
@@ -52,7 +55,7 @@ func (d *Demo) AwaitRest(ctx context.Context) error {
 
 func (d *Demo) difference(ctx context.Context, aggregate string, direct []row) string {
 	// Unlike a client's Get, this asks for no rebuild on a miss.
-	value, err := d.store.Read(ctx, aggregate, "")
+	value, err := values.Get(ctx, d.store, aggregate, "")
 	if err == nil && value == nil {
 		return "no stored value"
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/spelling"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // ErrUnknownAggregate means that no worker has announced the aggregate, and that
@@ -28,7 +30,7 @@ func New(s *store.Store) Fleet { return Fleet{s} }
 
 // Aggregates lists the aggregates that workers have announced, in order.
 func (f Fleet) Aggregates(ctx context.Context) ([]string, error) {
-	catalog, err := f.store.Catalog(ctx)
+	catalog, err := f.catalog(ctx)
 	return slices.Sorted(maps.Keys(catalog)), err
 }
 
@@ -36,8 +38,8 @@ func (f Fleet) Aggregates(ctx context.Context) ([]string, error) {
 type survey struct {
 	name         string
 	definition   store.Definition // zero if no worker has announced it
-	stats        store.Stats
-	workers      []store.Worker // the live ones that handle it
+	stats        queue.Stats
+	workers      []fleet.Worker // the live ones that handle it
 	gapWarnings  []string
 	hint         string   // for a name that no worker has announced
 	redisWarning []string // only Inspect asks for it
@@ -49,31 +51,39 @@ func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
 	if err := event.CheckAggregate(aggregate); err != nil {
 		return s, err
 	}
-	catalog, err := f.store.Catalog(ctx)
+	catalog, err := f.catalog(ctx)
 	if err != nil {
 		return s, err
 	}
-	if s.stats, err = f.store.Stats(ctx, aggregate); err != nil {
+	if s.stats, err = queue.Of(f.store, aggregate).Stats(ctx); err != nil {
 		return s, err
 	}
 	var announced bool
 	if s.definition, announced = catalog[aggregate]; !announced {
 		s.hint = didYouMean(aggregate, maps.Keys(catalog))
-		if s.stats == (store.Stats{}) {
+		if !s.stats.IsKnown {
 			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
 		}
 	}
-	feeds, err := f.store.FeedsWithFaults(ctx)
+	feeds, err := fleet.Feeds(ctx, f.store)
 	if err != nil {
 		return s, err
 	}
 	s.gapWarnings = gapWarnings(aggregate, feeds)
-	workers, err := f.store.Workers(ctx)
+	workers, err := fleet.Workers(ctx, f.store)
 	s.workers = handling(workers, aggregate)
 	return s, err
 }
 
-func handling(workers []store.Worker, aggregate string) (found []store.Worker) {
+// catalog refuses data that is yet to be converted, of which little could be told.
+func (f Fleet) catalog(ctx context.Context) (map[string]store.Definition, error) {
+	if err := f.store.RequireFormat(ctx); err != nil {
+		return nil, err
+	}
+	return fleet.Catalog(ctx, f.store)
+}
+
+func handling(workers []fleet.Worker, aggregate string) (found []fleet.Worker) {
 	for _, w := range workers {
 		if _, ok := w.Aggregates[aggregate]; ok {
 			found = append(found, w)

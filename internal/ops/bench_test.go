@@ -11,6 +11,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/ops"
+	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -76,7 +77,7 @@ func BenchmarkAllOver200000Keys(b *testing.B) {
 
 	rebuilds := int64(manyKeys)
 	for b.Loop() {
-		_, err := f.store.Emit(b.Context(), []event.Invalidation{{Aggregate: "board", All: true}}, 0)
+		_, err := delivery.Emit(b.Context(), f.store, []event.Invalidation{{Aggregate: "board", All: true}}, 0)
 		require.NoError(b, err)
 		for range manyKeys / 10_000 {
 			rebuilds += 10_000

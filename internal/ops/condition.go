@@ -38,5 +38,5 @@ func (f Fleet) shardWarning(ctx context.Context, aggregate string) ([]string, er
 	if !f.store.Sharded() {
 		return nil, nil
 	}
-	return conditionWarning(f.store.Condition(ctx, aggregate))
+	return conditionWarning(f.store.Condition(ctx, f.store.Keys(aggregate)))
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/migrate"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // SetPaused stops or resumes the start of an aggregate's rebuilds, fleet-wide.
@@ -16,7 +18,7 @@ func (f Fleet) SetPaused(ctx context.Context, aggregate string, paused bool) (ch
 	if err != nil {
 		return false, err
 	}
-	return s.stats.Paused != paused, f.store.Pause(ctx, aggregate, paused)
+	return s.stats.Paused != paused, queue.Of(f.store, aggregate).Pause(ctx, paused)
 }
 
 // Purged is what a purge did.
@@ -36,7 +38,7 @@ func (f Fleet) Purge(ctx context.Context, aggregate, key string) (purged Purged,
 	if _, err := f.survey(ctx, aggregate); err != nil {
 		return purged, err
 	}
-	purged.Keys, err = f.store.Purge(ctx, aggregate, key)
+	purged.Keys, err = queue.Of(f.store, aggregate).Purge(ctx, key)
 	return purged, err
 }
 
@@ -49,7 +51,7 @@ func (f Fleet) PurgeAll(ctx context.Context, aggregate string, progress func(key
 	if err != nil {
 		return purged, err
 	}
-	err = f.store.PurgeAll(ctx, aggregate, func(keys int) {
+	err = queue.Of(f.store, aggregate).PurgeAll(ctx, func(keys int) {
 		purged.Keys = keys
 		progress(keys)
 	})
@@ -57,26 +59,26 @@ func (f Fleet) PurgeAll(ctx context.Context, aggregate string, progress func(key
 		return purged, err
 	}
 	// A purge can be long enough for a worker to start.
-	workers, err := f.store.Workers(ctx)
+	workers, err := fleet.Workers(ctx, f.store)
 	if err != nil || len(handling(workers, aggregate)) > 0 {
 		return purged, err
 	}
-	err = f.store.Retire(ctx, aggregate)
+	err = queue.Of(f.store, aggregate).Retire(ctx, migrate.Tombstones(f.store, aggregate)...)
 	purged.Retired = err == nil
 	return purged, err
 }
 
 // Retire forgets a route or an outbox that is gone for good, so that settled reads wait for it no more.
 func (f Fleet) Retire(ctx context.Context, kind, name string) error {
-	feeds, err := f.store.Feeds(ctx)
+	feeds, err := fleet.Feeds(ctx, f.store)
 	if err != nil {
 		return err
 	}
-	retired := store.Lead{Kind: kind, Name: name}
-	if slices.ContainsFunc(feeds, func(feed store.Feed) bool { return feed.IsOf(retired) && !feed.IsDown() }) {
+	retired := fleet.Dependency{Kind: kind, Name: name}
+	if slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(retired) && !feed.IsDown() }) {
 		return fmt.Errorf("%s is still running; take it out of settle.yaml first, and wait until `settle status` shows it down", retired)
 	}
-	dropped, err := f.store.DropLeads(ctx, func(lead store.Lead) bool { return lead.Kind == kind && lead.Name == name })
+	dropped, err := fleet.DropDependencies(ctx, f.store, func(dependency fleet.Dependency) bool { return dependency.Kind == kind && dependency.Name == name })
 	if err == nil && dropped == 0 {
 		return fmt.Errorf("there is no %s; `settle status` lists the names", retired)
 	}

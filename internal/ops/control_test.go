@@ -89,10 +89,6 @@ func TestPurgeAllRetiresAnAggregateThatNoWorkerHandles(t *testing.T) {
 	f.await("42", ops.Fresh)
 	stop()
 	f.emit("board", "7")
-	const tenantsLane = "settle:{board}:lane:events:acme"
-	for set, leftByTheRelease := range map[string]string{"settle:{board}:lane:awaited": "1", tenantsLane: "2", "settle:{board}:tenants": tenantsLane} {
-		require.NoError(t, f.rdb.Do(t.Context(), "ZADD", set, 1, leftByTheRelease).Err())
-	}
 
 	purged, err := f.PurgeAll(t.Context(), "board", func(int) {})
 	require.NoError(t, err)

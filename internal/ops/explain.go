@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // endOf says what happens at an Inspection's Until.
@@ -41,7 +41,7 @@ func (s survey) explain(in Inspection) string {
 	case Capped:
 		return s.explainCap(in)
 	case Running:
-		if slices.ContainsFunc(s.workers, func(w store.Worker) bool { return w.ID == in.Worker }) {
+		if slices.ContainsFunc(s.workers, func(w fleet.Worker) bool { return w.ID == in.Worker }) {
 			return "A worker is rebuilding the value."
 		}
 		return fmt.Sprintf("The worker that was rebuilding the value has gone silent. Its lease ends in %s, and then another takes over.", left)

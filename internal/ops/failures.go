@@ -7,6 +7,8 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // How many failing keys or rejected events are listed for one aggregate.
@@ -38,7 +40,7 @@ func (f Fleet) Failing(ctx context.Context, aggregate string, limit int) (page P
 	if err != nil {
 		return page, err
 	}
-	states, err := f.store.Failing(ctx, aggregate, limit)
+	states, err := queue.Of(f.store, aggregate).Failing(ctx, limit)
 	if err != nil {
 		return page, err
 	}
@@ -59,12 +61,11 @@ type Failure struct {
 	FailedAt time.Time `json:"failed_at"`
 }
 
-func unretriedOf(stats store.Stats) (failures []Failure, err error) {
-	found, err := stats.Unretried()
-	for _, f := range found {
-		failures = append(failures, Failure{Key: f.Key, Error: f.Error, FailedAt: f.At.Time()})
+func unretriedOf(stats queue.Stats) (failures []Failure) {
+	for _, f := range stats.Unretried {
+		failures = append(failures, Failure{Key: f.Key, Error: f.Error, FailedAt: f.At.UTC()})
 	}
-	return failures, err
+	return failures
 }
 
 // A Rejection is an event that caused no rebuild, because it can never be valid.
@@ -85,7 +86,7 @@ func (f Fleet) Rejected(ctx context.Context, aggregate string, limit int) (page 
 	if err != nil {
 		return page, err
 	}
-	found, err := f.store.Rejected(ctx, aggregate, limit)
+	found, err := delivery.Rejected(ctx, f.store, aggregate, limit)
 	if err != nil {
 		return page, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -60,7 +61,7 @@ func (f fleet) emit(aggregate string, keys ...string) {
 	for i, key := range keys {
 		invs[i] = event.Invalidation{Aggregate: aggregate, Key: key, Reason: "solve"}
 	}
-	_, err := f.store.Emit(f.tb.Context(), invs, 0)
+	_, err := delivery.Emit(f.tb.Context(), f.store, invs, 0)
 	require.NoError(f.tb, err)
 }
 

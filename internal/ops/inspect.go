@@ -8,7 +8,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // A State is what a key is waiting for.
@@ -77,10 +77,10 @@ func (f Fleet) Inspect(ctx context.Context, aggregate, key string) (Inspection, 
 	if err != nil {
 		return Inspection{}, err
 	}
-	if s.redisWarning, err = conditionWarning(f.store.Condition(ctx, aggregate)); err != nil {
+	if s.redisWarning, err = conditionWarning(f.store.Condition(ctx, f.store.Keys(aggregate))); err != nil {
 		return Inspection{}, err
 	}
-	states, err := f.store.Inspect(ctx, aggregate, key)
+	states, err := queue.Of(f.store, aggregate).Inspect(ctx, key)
 	if err != nil {
 		return Inspection{}, err
 	}
@@ -104,12 +104,12 @@ func (s survey) checkKey(key string) error {
 	return nil
 }
 
-func (s survey) inspection(k store.KeyState) Inspection {
+func (s survey) inspection(k queue.KeyState) Inspection {
 	in := Inspection{
-		Aggregate: s.name, Key: k.Key, State: State(k.State), Now: k.Now.Time(), Until: k.Until.Time(), Lane: k.Lane,
-		Stale: k.OwedSince != 0, StaleSince: k.OwedSince.Time(), Events: k.Events, Reason: k.Reason, Backlog: s.stats.Backlog,
-		Failures: k.Failures, Error: k.Error, FailedAt: k.Failed.Time(),
-		Version: k.Version, BuiltAt: k.Built.Time(), RefreshAt: k.Refresh.Time(), ExpiresAt: k.Expires.Time(), Tags: k.Tags(),
+		Aggregate: s.name, Key: k.Key, State: State(k.State), Now: k.Now.UTC(), Until: k.Until.UTC(), Lane: k.Lane,
+		Stale: k.OwedSince != 0, StaleSince: k.OwedSince.UTC(), Events: k.Events, Reason: k.Reason, Backlog: s.stats.Backlog,
+		Failures: k.Failures, Error: k.Error, FailedAt: k.Failed.UTC(),
+		Version: k.Version, BuiltAt: k.Built.UTC(), RefreshAt: k.Refresh.UTC(), ExpiresAt: k.Expires.UTC(), Tags: k.Tags,
 	}
 	if colon := strings.LastIndexByte(k.Owner, ':'); colon >= 0 {
 		in.Worker = k.Owner[:colon]
@@ -138,7 +138,7 @@ func (s survey) inspection(k store.KeyState) Inspection {
 
 // recallFailure fills in a failure that the key's record has already forgotten.
 func (s survey) recallFailure(in *Inspection) {
-	failures, _ := unretriedOf(s.stats) // Status reports a trace that cannot be read
+	failures := unretriedOf(s.stats)
 	for _, failure := range failures {
 		// The trace was read first, and the key may have been built since.
 		if failure.Key == in.Key && !in.BuiltAt.After(failure.FailedAt) {

@@ -12,6 +12,8 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/migrate"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -136,9 +138,11 @@ func TestFreshKeyWithNoWorkerIsInDoubtOnceEventsWait(t *testing.T) {
 
 func TestInspectTellsOfARebuildWhoseWorkerWentSilent(t *testing.T) {
 	f := newFleet(t, testenv.StartRedis(t).Client())
-	queue := f.store.Queue("board", store.Policy{})
-	require.NoError(t, queue.Prepare(t.Context(), []string{"42"}))
-	_, err := queue.Send(t.Context(), store.Exchange{Claim: store.Claim{Worker: "dead:1", Number: 1, Lease: time.Hour, Slots: 1}})
+	require.NoError(t, migrate.Migration{Store: f.store}.Open(t.Context(), "board", store.Definition{}))
+	q := queue.Run(f.store, "board", &queue.Worker{ID: "dead:1", Wake: func(queue.Wake) {}})
+	require.NoError(t, q.Prepare(t.Context(), false))
+	require.NoError(t, q.Warm(t.Context(), []string{"42"}))
+	_, _, err := q.Send(t.Context(), nil, queue.Claim{Number: 1, Lease: time.Hour, Calls: 1, Size: 1})
 	require.NoError(t, err)
 	f.board(succeed)
 

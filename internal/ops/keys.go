@@ -6,6 +6,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // A KeyPage is some of an aggregate's stored and running keys, in order.
@@ -24,11 +25,11 @@ func (f Fleet) Keys(ctx context.Context, aggregate, prefix string, after *string
 	if err != nil {
 		return page, err
 	}
-	keys, err := f.store.Keys(ctx, aggregate, prefix, after, limit+1)
+	keys, err := queue.Of(f.store, aggregate).Keys(ctx, prefix, after, limit+1)
 	if err != nil {
 		return page, err
 	}
-	states, err := f.store.Inspect(ctx, aggregate, keys[:min(len(keys), limit)]...)
+	states, err := queue.Of(f.store, aggregate).Inspect(ctx, keys[:min(len(keys), limit)]...)
 	for _, state := range states {
 		page.Keys = append(page.Keys, s.inspection(state))
 	}

@@ -10,7 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // statsAtOnce is well below go-redis's smallest default pool, which lease renewals share.
@@ -40,7 +41,7 @@ type Worker struct {
 	Aggregates []string  `json:"aggregates"`
 }
 
-// An Aggregate holds one aggregate's fleet-wide counts. See store.Stats.
+// An Aggregate holds one aggregate's fleet-wide counts. See queue.Stats.
 type Aggregate struct {
 	Name          string    `json:"name"`
 	Health        Health    `json:"health"`
@@ -76,7 +77,7 @@ type Lanes struct {
 // An Audit sums up all of an aggregate's.
 type Audit struct {
 	Results   map[string]int64 `json:"results"` // how many keys had each
-	LastWrong store.WrongKey   `json:"last_wrong,omitzero"`
+	LastWrong queue.WrongKey   `json:"last_wrong,omitzero"`
 }
 
 // A Feed is a route or an outbox.
@@ -105,23 +106,23 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	workers, err := f.store.Workers(ctx)
+	workers, err := fleet.Workers(ctx, f.store)
 	if err != nil {
 		return Status{}, err
 	}
-	feeds, err := f.store.FeedsWithFaults(ctx)
+	feeds, err := fleet.Feeds(ctx, f.store)
 	if err != nil {
 		return Status{}, err
 	}
-	leads, err := f.store.Leads(ctx)
+	dependencies, err := fleet.Dependencies(ctx, f.store)
 	if err != nil {
 		return Status{}, err
 	}
-	lost, err := f.store.LostWorkers(ctx)
+	lost, err := fleet.LostWorkers(ctx, f.store)
 	if err != nil {
 		return Status{}, err
 	}
-	redisWarning, err := conditionWarning(f.store.FleetCondition(ctx))
+	redisWarning, err := conditionWarning(f.store.Condition(ctx, f.store.Fleet()))
 	if err != nil {
 		return Status{}, err
 	}
@@ -131,8 +132,8 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 		Namespace:   f.store.Namespace(),
 		Workers:     listWorkers(workers),
 		Aggregates:  make([]Aggregate, len(names)),
-		Routes:      listFeeds(feeds, leads, store.RouteLead),
-		Outboxes:    listFeeds(feeds, leads, store.OutboxLead),
+		Routes:      listFeeds(feeds, dependencies, fleet.RouteDependency),
+		Outboxes:    listFeeds(feeds, dependencies, fleet.OutboxDependency),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(statsAtOnce)
@@ -148,8 +149,8 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-func (f Fleet) count(ctx context.Context, name string, workers []store.Worker, feeds []store.Feed) (Aggregate, error) {
-	stats, err := f.store.Stats(ctx, name)
+func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker, feeds []fleet.Feed) (Aggregate, error) {
+	stats, err := queue.Of(f.store, name).Stats(ctx)
 	// One aggregate's damage, such as a key of the wrong type, must not hide the others.
 	if isRefusal(err) {
 		return Aggregate{Name: name, Health: HealthUnreadable, Workers: len(workers), Error: err.Error()}, nil
@@ -158,9 +159,8 @@ func (f Fleet) count(ctx context.Context, name string, workers []store.Worker, f
 		return Aggregate{}, err
 	}
 	shardWarning, shardErr := f.shardWarning(ctx, name)
-	unretried, unretriedErr := unretriedOf(stats)
 	var audit *Audit
-	totals, auditErr := stats.Audits()
+	totals := stats.Audits
 	if totals.Counts != nil {
 		audit = &Audit{Results: totals.Counts, LastWrong: totals.LastWrong}
 	}
@@ -182,13 +182,13 @@ func (f Fleet) count(ctx context.Context, name string, workers []store.Worker, f
 		RebuildsTotal: stats.Rebuilds,
 		Warnings:      slices.Concat(shardWarning, gapWarnings(name, feeds), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
 		Lanes:         Lanes{Awaited: stats.DueAwaited, Events: stats.DueEvents, Retries: stats.DueRetries, Bulk: stats.DueBulk, Tenants: stats.DueTenants},
-		Unretried:     unretried,
+		Unretried:     unretriedOf(stats),
 	}
 	a.Health = healthOf(a, stats.BreakerError != "")
-	return a, cmp.Or(shardErr, unretriedErr, auditErr)
+	return a, shardErr
 }
 
-func listWorkers(workers []store.Worker) []Worker {
+func listWorkers(workers []fleet.Worker) []Worker {
 	list := make([]Worker, len(workers))
 	for i, w := range workers {
 		list[i] = Worker{
@@ -201,14 +201,14 @@ func listWorkers(workers []store.Worker) []Worker {
 	return list
 }
 
-// listFeeds keeps one that has fallen silent on the list, for as long as it has a lead.
-func listFeeds(feeds []store.Feed, leads []store.Lead, kind string) []Feed {
+// listFeeds keeps one that has fallen silent on the list, for as long as it has a dependency.
+func listFeeds(feeds []fleet.Feed, dependencies []fleet.Dependency, kind string) []Feed {
 	list := []Feed{}
 	down := func(name string) string {
 		return fmt.Sprintf("no process runs it, so its changes wait; start one or, if it is gone for good, run `settle retire %s %s`", kind, name)
 	}
 	for _, feed := range feeds {
-		isRetired := feed.IsDown() && feed.Answers && !slices.ContainsFunc(leads, feed.IsOf)
+		isRetired := feed.IsDown() && !slices.ContainsFunc(dependencies, feed.IsOf)
 		if feed.Kind != kind || isRetired {
 			continue
 		}
@@ -218,9 +218,9 @@ func listFeeds(feeds []store.Feed, leads []store.Lead, kind string) []Feed {
 		}
 		list = append(list, listed)
 	}
-	for _, lead := range leads {
-		if lead.Kind == kind && !slices.ContainsFunc(feeds, func(feed store.Feed) bool { return feed.IsOf(lead) }) {
-			list = append(list, Feed{Name: lead.Name, Down: true, Error: down(lead.Name)})
+	for _, dependency := range dependencies {
+		if dependency.Kind == kind && !slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(dependency) }) {
+			list = append(list, Feed{Name: dependency.Name, Down: true, Error: down(dependency.Name)})
 		}
 	}
 	slices.SortFunc(list, func(a, b Feed) int { return cmp.Compare(a.Name, b.Name) })

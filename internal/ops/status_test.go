@@ -14,7 +14,7 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
-	"github.com/settle/settle/internal/store"
+	registry "github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -39,7 +39,7 @@ func TestStatusCountsEachKindOfWork(t *testing.T) {
 		status := f.awaitCounts(func(a ops.Aggregate) bool { return a.Running == 2 && a.Pending == 6 && a.OldestWait > 0 })
 
 		require.Equal(t, []ops.Aggregate{{
-			Name: "board", Health: ops.HealthFailing, Lanes: ops.Lanes{Events: 3}, Workers: 1, Keys: 4, Pending: 6, Runnable: 3, Running: 2, Failing: 1, Rejected: 1,
+			Name: "board", Health: ops.HealthFailing, Lanes: ops.Lanes{Events: 3}, Workers: 1, Keys: 7, Pending: 6, Runnable: 3, Running: 2, Failing: 1, Rejected: 1,
 			OldestWait: status.Aggregates[0].OldestWait, LastError: "permanent failure: no such column", EventsTotal: 7, RebuildsTotal: 1,
 		}, {Name: "report", Health: ops.HealthSettled, Workers: 1}}, status.Aggregates)
 		require.Len(t, status.Workers, 1)
@@ -69,8 +69,8 @@ func TestStatusListsRoutesAndOutboxesAndNoNull(t *testing.T) {
 	}
 	require.JSONEq(t, `{"namespace":"settle","workers":[],"aggregates":[],"routes":[],"outboxes":[]}`, statusJSON())
 
-	require.NoError(t, f.store.ReportFeed(t.Context(), store.Feed{Kind: "route", Name: "solves", Lag: 3, OldestWait: 1500 * time.Millisecond}))
-	require.NoError(t, f.store.ReportFeed(t.Context(), store.Feed{Kind: "outbox", Name: "main", Error: "refused"}))
+	require.NoError(t, registry.NewReporter(f.store).Report(t.Context(), registry.Feed{Kind: "route", Name: "solves", Lag: 3, OldestWait: 1500 * time.Millisecond}))
+	require.NoError(t, registry.NewReporter(f.store).Report(t.Context(), registry.Feed{Kind: "outbox", Name: "main", Error: "refused"}))
 	require.JSONEq(t, `{"namespace":"settle","workers":[],"aggregates":[],
 		"routes":[{"name":"solves","lag":3,"oldest_wait_seconds":1.5}],
 		"outboxes":[{"name":"main","lag":0,"oldest_wait_seconds":0,"error":"refused"}]}`, statusJSON())

@@ -6,10 +6,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
-func warningsOf(stats store.Stats) (warnings []string) {
+func warningsOf(stats queue.Stats) (warnings []string) {
 	if stats.BreakerError != "" {
 		warnings = append(warnings, "the breaker is open: most rebuilds fail, so only two a second are tried until one succeeds: "+stats.BreakerError)
 	}
@@ -18,7 +20,7 @@ func warningsOf(stats store.Stats) (warnings []string) {
 	}
 	if stats.LaggingGroup != "" {
 		warnings = append(warnings, fmt.Sprintf("the consumer group %.80q keeps %d notifications, and past %d it misses some; let it catch up, or destroy it",
-			stats.LaggingGroup, stats.Notifications, store.MostNotifications))
+			stats.LaggingGroup, stats.Notifications, values.MostNotices))
 	}
 	if stats.HeldFor != "" {
 		warnings = append(warnings, fmt.Sprintf("invalidations for %s wait here, since Redis refuses its stream: %s", stats.HeldFor, stats.HeldBecause))
@@ -26,7 +28,7 @@ func warningsOf(stats store.Stats) (warnings []string) {
 	return warnings
 }
 
-func gapWarnings(aggregate string, feeds []store.Feed) (warnings []string) {
+func gapWarnings(aggregate string, feeds []fleet.Feed) (warnings []string) {
 	for _, feed := range feeds {
 		if gap := feed.GapOf[aggregate]; gap != "" {
 			warnings = append(warnings, fmt.Sprintf("values may be old though they read as fresh, since the outbox %s has a gap: %s", feed.Name, gap))
@@ -36,18 +38,20 @@ func gapWarnings(aggregate string, feeds []store.Feed) (warnings []string) {
 }
 
 // disagreement is usual during a deploy, and a fault if it lasts.
-func disagreement(aggregate string, workers []store.Worker) []string {
-	if split := sides(workers, func(w store.Worker) string { return w.Aggregates[aggregate] + " " + w.Wirings[aggregate] }); split != "" {
+func disagreement(aggregate string, workers []fleet.Worker) []string {
+	if split := sides(workers, func(w fleet.Worker) string {
+		return w.Aggregates[aggregate].Revision + " " + w.Aggregates[aggregate].Wiring
+	}); split != "" {
 		return []string{fmt.Sprintf("replicas disagree on its definition (%.300s); values are made good once they agree, so finish the deploy", split)}
 	}
-	if split := sides(workers, func(w store.Worker) string { return w.Policies[aggregate] }); split != "" {
+	if split := sides(workers, func(w fleet.Worker) string { return w.Aggregates[aggregate].Policy }); split != "" {
 		return []string{fmt.Sprintf("replicas disagree on its policy (%.300s); each applies its own, so finish the deploy", split)}
 	}
 	return nil
 }
 
 // sides names the workers that share each view, or is empty if all that have a view agree.
-func sides(workers []store.Worker, viewOf func(store.Worker) string) string {
+func sides(workers []fleet.Worker, viewOf func(fleet.Worker) string) string {
 	byView := map[string][]string{}
 	for _, w := range workers {
 		if view := viewOf(w); view != "" {
@@ -65,11 +69,11 @@ func sides(workers []store.Worker, viewOf func(store.Worker) string) string {
 	return strings.Join(names, " against ")
 }
 
-func lostWarning(lost []store.Worker) []string {
+func lostWarning(lost []fleet.Worker) []string {
 	if len(lost) == 0 {
 		return nil
 	}
-	last := slices.MaxFunc(lost, func(a, b store.Worker) int { return a.Seen.Compare(b.Seen) })
+	last := slices.MaxFunc(lost, func(a, b fleet.Worker) int { return a.Seen.Compare(b.Seen) })
 	who := "the worker " + last.ID
 	if len(lost) > 1 {
 		who = fmt.Sprintf("%d workers, the last of them %s,", len(lost), last.ID)
@@ -77,7 +81,7 @@ func lostWarning(lost []store.Worker) []string {
 	return []string{who + " fell silent without shutting down; look for a crash, a kill for memory, or a lost connection to Redis"}
 }
 
-func auditWarning(wrong store.WrongKey) []string {
+func auditWarning(wrong queue.WrongKey) []string {
 	const shownFor = 24 * time.Hour
 	if time.Since(wrong.At) > shownFor {
 		return nil

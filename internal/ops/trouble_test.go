@@ -16,6 +16,8 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/store"
+	registry "github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -45,7 +47,7 @@ func TestWorkerIsLostOnlyIfItFallsSilentWithoutLeaving(t *testing.T) {
 	testenv.InBubble(t, func(t *testing.T, rdb *redis.Client) {
 		f := newFleet(t, rdb)
 		beat := func(id string) {
-			_, err := f.store.Heartbeat(t.Context(), store.Worker{ID: id}, nil, false)
+			_, err := registry.Heartbeat(t.Context(), f.store, &registry.Worker{ID: id}, nil, false)
 			require.NoError(t, err)
 		}
 		lost := func() (ids []string) {
@@ -62,7 +64,7 @@ func TestWorkerIsLostOnlyIfItFallsSilentWithoutLeaving(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		require.Equal(t, []string{"crashed", "frozen"}, lost(), "with no worker left to notice")
 		stop := f.board(succeed)
-		require.Equal(t, []string{"crashed", "frozen"}, lost(), "once another has taken them off the roll")
+		require.Equal(t, []string{"crashed", "frozen"}, lost(), "once another has taken them out of the registry")
 		beat("frozen")
 		require.Equal(t, []string{"crashed"}, lost())
 		require.Contains(t, f.status().Warnings[0], "the worker crashed fell silent")
@@ -76,8 +78,8 @@ func TestWorkerIsLostOnlyIfItFallsSilentWithoutLeaving(t *testing.T) {
 func TestFeedThatFallsSilentStaysListedAsDown(t *testing.T) {
 	testenv.InBubble(t, func(t *testing.T, rdb *redis.Client) {
 		f := newFleet(t, rdb)
-		require.NoError(t, f.store.NoteLead(t.Context(), store.Lead{Kind: store.RouteLead, Name: "solves"}))
-		require.NoError(t, f.store.ReportFeed(t.Context(), store.Feed{Kind: store.RouteLead, Name: "solves"}))
+		require.NoError(t, registry.NoteDependency(t.Context(), f.store, registry.Dependency{Kind: registry.RouteDependency, Name: "solves"}))
+		require.NoError(t, registry.NewReporter(f.store).Report(t.Context(), registry.Feed{Kind: registry.RouteDependency, Name: "solves"}))
 		require.False(t, f.status().Routes[0].Down)
 		for _, silence := range []time.Duration{10 * time.Second, time.Hour} {
 			time.Sleep(silence)
@@ -116,11 +118,11 @@ func TestTheTraceOfFailuresLapsesWithTheTTLAndGoesWithAPurge(t *testing.T) {
 	f.board(handlers.JSON(func(context.Context, handlers.Request) (int, error) { return 0, errors.New("no such user") }), worker.TTL(time.Minute))
 	_, err := client.New(f.rdb).Get(ctx, "board", "7")
 	require.ErrorIs(t, err, client.ErrRebuildFailed)
-	left := f.rdb.PTTL(ctx, "settle:{board}:unretried").Val()
+	left := f.rdb.PTTL(ctx, "settle:{board}:failed").Val()
 	require.Positive(t, left)
 	require.LessOrEqual(t, left, time.Minute)
 
-	require.NoError(t, store.New(f.rdb, "").PurgeAll(ctx, "board", func(int) {}))
+	require.NoError(t, queue.Of(store.New(f.rdb, ""), "board").PurgeAll(ctx, func(int) {}))
 	require.Empty(t, f.status().Aggregates[0].Unretried)
 }
 

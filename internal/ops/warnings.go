@@ -13,6 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
 // Warnings lists the ways in which this Redis could lose changes, one line each.
@@ -89,7 +91,7 @@ func checkServer(ctx context.Context, server redis.UniversalClient, name string)
 }
 
 func (f Fleet) streamWarnings(ctx context.Context, configured []string) (warnings []string, err error) {
-	workers, err := f.store.Workers(ctx)
+	workers, err := fleet.Workers(ctx, f.store)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +115,7 @@ func (f Fleet) streamWarnings(ctx context.Context, configured []string) (warning
 			warnings = append(warnings, fmt.Sprintf("no worker can handle the stream of %.80q: %v%s", name, invalid, advice))
 			continue
 		}
-		stats, err := f.store.Stats(ctx, name)
+		stats, err := queue.Of(f.store, name).Stats(ctx)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,7 @@
 // Package proof waits until every change that has committed so far has become an
 // event of an aggregate, through outboxes, routes and on_change.
 //
-// A reader has only Redis. So each of those leaves a store.Lead there, the reader
+// A reader has only Redis. So each of those leaves a fleet.Dependency there, the reader
 // asks for a barrier, and each feed says when it has passed it. It may wait for
 // more than it needs, never for less.
 package proof
@@ -17,6 +17,7 @@ import (
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // ErrUnsettled matches every error about something that a barrier cannot get past.
@@ -40,10 +41,9 @@ func New(s *store.Store, hub *wake.Hub) *Barrier {
 
 // A ticket is one barrier, and what the fleet was like when it was asked for.
 type ticket struct {
-	number    int64
-	rejoining time.Duration // for this long, the two below may be incomplete
-	leads     []store.Lead
-	workers   []store.Worker
+	number       int64
+	rejoining    time.Duration // for this long, the dependencies may be incomplete
+	dependencies []fleet.Dependency
 }
 
 type waitID struct {
@@ -91,21 +91,16 @@ func (t *TimeoutError) Unwrap() []error { return []error{ErrUnsettled, t.Cause} 
 
 // ask lets a crowd gather before the next, since each barrier costs every relay a query.
 func (b *Barrier) ask(ctx context.Context, callers int) (t ticket, err error) {
-	const pausePerCaller, longestPause = 2 * time.Millisecond, 50 * time.Millisecond
-	wake.Sleep(ctx, min(time.Duration(callers-1)*pausePerCaller, longestPause))
-	if t.number, t.rejoining, err = b.store.AskBarrier(ctx); err != nil {
+	if err := b.store.RequireFormat(ctx); err != nil {
 		return t, err
 	}
-	err = t.readFleet(ctx, b.store)
-	return t, err
-}
-
-func (t *ticket) readFleet(ctx context.Context, s *store.Store) (err error) {
-	if t.leads, err = s.Leads(ctx); err != nil {
-		return err
+	const pausePerCaller, longestPause = 2 * time.Millisecond, 50 * time.Millisecond
+	wake.Sleep(ctx, min(time.Duration(callers-1)*pausePerCaller, longestPause))
+	if t.number, t.rejoining, err = fleet.AskBarrier(ctx, b.store); err != nil {
+		return t, err
 	}
-	t.workers, err = s.Workers(ctx)
-	return err
+	t.dependencies, err = fleet.Dependencies(ctx, b.store)
+	return t, err
 }
 
 func (b *Barrier) join(id waitID, t ticket) *wait {

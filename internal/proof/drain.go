@@ -2,65 +2,82 @@ package proof
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 )
 
-// Nothing announces that an aggregate has caught up, so a wait polls: quickly at first.
-const firstPoll, slowestPoll = time.Millisecond, 20 * time.Millisecond
+// Nothing announces that an aggregate has caught up, so a wait polls.
+const slowestPoll = 20 * time.Millisecond
 
 // A stage is one thing that an aggregate must have done with what it had at a first reading.
 type stage struct {
 	doing  string
-	isDone func(now, first store.Progress) bool
+	isDone func(now, first queue.Progress) bool
 }
 
 var stages = []stage{
 	// Until then one may have kept a change from a dependent. When they agree, they invalidate all.
-	{"its replicas to agree on its definition", func(now, _ store.Progress) bool { return !now.MixedWirings }},
-	{"its rebuilds", func(now, first store.Progress) bool { return now.HasMarked(first) && !now.OwesFrom(first) }},
-	{"its on_change", func(now, first store.Progress) bool { return now.HasForwarded(first) }},
+	{"its replicas to agree on its definition", func(now, _ queue.Progress) bool { return !now.MixedWirings }},
+	{"its rebuilds", isRebuilt},
+	{"its on_change", queue.Progress.HasForwarded},
 }
 
 // drain waits until an aggregate has rebuilt what it owes now, and has told its dependents.
 func (w *wait) drain(ctx context.Context, aggregate string, path []string) error {
-	progress, err := w.store.Progress(ctx, aggregate)
-	if err != nil {
-		return err
-	}
-	pause, workerChecked := firstPoll, time.Now()
+	q, workerChecked := queue.Of(w.store, aggregate), time.Now()
+	progress, err := q.Progress(ctx)
 	for _, stage := range stages {
-		for first := progress; !stage.isDone(progress, first); pause = min(2*pause, slowestPoll) {
-			if err := w.judge(aggregate, stage, progress, first); err != nil {
-				return err
+		first := progress
+		if err != nil || stage.isDone(progress, first) {
+			continue
+		}
+		err = wake.Until(ctx, slowestPoll, func() (isDone bool, err error) {
+			if progress, err = q.Progress(ctx); err != nil || stage.isDone(progress, first) {
+				return true, err
 			}
-			if time.Since(workerChecked) >= store.HeartbeatEvery {
-				if isHandled, err := w.store.IsHandled(ctx, aggregate); err == nil && !isHandled {
-					return unsettled("%s has work, and no worker handles it; if it is gone for good, run `settle purge %[1]s`", aggregate)
+			if time.Since(workerChecked) >= fleet.HeartbeatEvery {
+				if isHandled, err := fleet.IsHandled(ctx, w.store, aggregate); err == nil && !isHandled {
+					return false, unsettled("%s has work, and no worker handles it; if it is gone for good, run `settle purge %[1]s`", aggregate)
 				}
 				workerChecked = time.Now()
 			}
-			if !wake.Sleep(ctx, pause) {
-				return context.Cause(ctx)
-			}
-			if progress, err = w.store.Progress(ctx, aggregate); err != nil {
-				return err
-			}
+			return false, w.judge(aggregate, stage, progress, first)
+		})
+	}
+	for _, dependent := range path {
+		if cause, isHeld := progress.Held[dependent]; isHeld && err == nil {
+			return unsettled("%s holds invalidations for %s, since Redis refuses its stream: %s", aggregate, dependent, cause)
 		}
 	}
-	for _, held := range progress.Held {
-		if slices.Contains(path, held.Dependent) {
-			return unsettled("%s holds invalidations for %s, since Redis refuses its stream: %s", aggregate, held.Dependent, held.Cause)
-		}
+	return err
+}
+
+// Marked waits until the events that an aggregate has now have reached their keys.
+func Marked(ctx context.Context, q *queue.Queue) error {
+	return await(ctx, q, queue.Progress.HasMarked)
+}
+
+// Rebuilt waits until those keys have been rebuilt too.
+func Rebuilt(ctx context.Context, q *queue.Queue) error { return await(ctx, q, isRebuilt) }
+
+func isRebuilt(now, first queue.Progress) bool { return now.HasMarked(first) && !now.OwesFrom(first) }
+
+func await(ctx context.Context, q *queue.Queue, isDone func(now, first queue.Progress) bool) error {
+	first, err := q.Progress(ctx)
+	if err != nil {
+		return err
 	}
-	return nil
+	return wake.Until(ctx, slowestPoll, func() (bool, error) {
+		now, err := q.Progress(ctx)
+		return isDone(now, first), err
+	})
 }
 
 // judge returns an error if there is no use in waiting, and else notes what is awaited.
-func (w *wait) judge(aggregate string, stage stage, progress, first store.Progress) error {
+func (w *wait) judge(aggregate string, stage stage, progress, first queue.Progress) error {
 	switch owes := progress.OwesFrom(first); {
 	case owes && progress.Paused:
 		return unsettled("%s is paused, and owes rebuilds", aggregate)

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // A wait takes one barrier through the feeds and the sources of some aggregates.
@@ -30,13 +30,9 @@ func (w *wait) run(ctx context.Context, aggregates []string, drain bool) error {
 		if !wake.Sleep(ctx, w.rejoining) {
 			return context.Cause(ctx)
 		}
-		if err := w.readFleet(ctx, w.store); err != nil {
+		var err error
+		if w.dependencies, err = fleet.Dependencies(ctx, w.store); err != nil {
 			return err
-		}
-	}
-	for _, worker := range w.workers {
-		if worker.IsOfFirstRelease() {
-			return unsettled("worker %s on %s is of an earlier release, and cannot say what it has yet to pass on; upgrade it", worker.ID, worker.Host)
 		}
 	}
 	path := w.pathTo(aggregates)
@@ -62,9 +58,9 @@ func (w *wait) pathTo(aggregates []string) (path []string) {
 			return
 		}
 		isSeen[aggregate] = true
-		for _, lead := range w.leads {
-			if lead.Kind == store.SourceLead && lead.Reaches(aggregate) {
-				visit(lead.Name)
+		for _, dependency := range w.dependencies {
+			if dependency.Kind == fleet.SourceDependency && dependency.Reaches(aggregate) {
+				visit(dependency.Name)
 			}
 		}
 		path = append(path, aggregate)
@@ -76,7 +72,7 @@ func (w *wait) pathTo(aggregates []string) (path []string) {
 }
 
 func (w *wait) isSource(aggregate string, path []string) bool {
-	return slices.ContainsFunc(w.leads, func(lead store.Lead) bool {
-		return lead.Kind == store.SourceLead && lead.Name == aggregate && slices.ContainsFunc(path, lead.Reaches)
+	return slices.ContainsFunc(w.dependencies, func(dependency fleet.Dependency) bool {
+		return dependency.Kind == fleet.SourceDependency && dependency.Name == aggregate && slices.ContainsFunc(path, dependency.Reaches)
 	})
 }

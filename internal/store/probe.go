@@ -15,17 +15,17 @@ import (
 
 // probes has one harmless use of each command that Settle needs. K is a key that nothing else uses.
 var probes = strings.Split(`time; eval return 0; evalsha 0000000000000000000000000000000000000000 0; publish K x;
-	get K; getrange K 0 0; mget K; set K x xx; exists K; persist K; pexpire K 1; pexpireat K 1; pttl K;
-	hget K x; hgetall K; hmget K x; hdel K x; hexists K x; hlen K; lindex K 0; lpop K;
+	get K; getrange K 0 0; set K x xx; exists K; persist K; pexpire K 1; pexpireat K 1; pttl K;
+	hget K x; hgetall K; hmget K x; hdel K x;
 	zadd K xx 0 x; zcard K; zcount K 0 0; zrange K 0 0; zrangebylex K - +; zrangebyscore K 0 0; zrem K x; zrevrange K 0 0; zscore K x;
 	xadd K nomkstream * x x; xack K x 0-1; xautoclaim K x x 0 0; xdel K 0-1; xlen K; xpending K x; xrange K - +; xrevrange K + -;
 	xreadgroup group x x streams K >; xtrim K minid 0; xgroup create K x 0; xgroup delconsumer K x x;
 	xinfo consumers K x; xinfo groups K; xinfo stream K;
-	hset K x x; hincrby K x 0; rpush K x; unlink K; del K`, ";")
+	hset K x x; hincrby K x 0; unlink K; del K`, ";")
 
 // Probe tries all that workers and clients do, on a key of its own, and returns what Redis refuses.
 func (s *Store) Probe(ctx context.Context, aggregates []string, replicas int) error {
-	scratch := string(s.fleet()) + "probe:" + rand.Text()
+	scratch := string(s.Fleet()) + "probe:" + rand.Text()
 	commands := slices.Clone(probes)
 	if replicas > 0 {
 		commands = append(commands, "wait 0 1")
@@ -35,7 +35,7 @@ func (s *Store) Probe(ctx context.Context, aggregates []string, replicas int) er
 		kind := refusalOf(err)
 		if kind != "" {
 			refused[kind] = append(refused[kind], what)
-		} else if IsOutage(unlessNil(err)) {
+		} else if IsOutage(UnlessNil(err)) {
 			return err
 		}
 		return nil
@@ -51,7 +51,7 @@ func (s *Store) Probe(ctx context.Context, aggregates []string, replicas int) er
 		}
 	}
 	for _, aggregate := range aggregates {
-		if err := try("the keys of "+aggregate, s.rdb.XLen(ctx, s.keys(aggregate).events()).Err()); err != nil {
+		if err := try("the keys of "+aggregate, s.rdb.XLen(ctx, s.Keys(aggregate).Events()).Err()); err != nil {
 			return err
 		}
 	}

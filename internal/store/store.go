@@ -1,5 +1,5 @@
-// Package store knows every Redis key name, and makes every state change: one
-// Lua script for each step, serving a whole batch. docs/architecture.md has the layout.
+// Package store is one namespace of one Redis: the names of its keys, its format and its errors.
+// The packages below it keep things there. docs/architecture.md has the layout.
 //
 // go-redis resends a command after a network error, so every script is safe to run twice.
 package store
@@ -7,13 +7,24 @@ package store
 import (
 	"cmp"
 	"context"
-	"embed"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/internal/base/keyspace"
-	"github.com/settle/settle/internal/store/lease"
-	"github.com/settle/settle/internal/store/script"
+)
+
+const (
+	// MaxBatch is the most keys that one call takes.
+	MaxBatch = 1000
+	// MaxErrorLen bounds an error's text in Redis.
+	MaxErrorLen = 512
+	// Never is the delay of something that is not scheduled.
+	Never = time.Duration(-1)
 )
 
 // A Store is one namespace of one Redis.
@@ -21,6 +32,7 @@ type Store struct {
 	rdb       redis.UniversalClient
 	namespace string
 	format    formatCheck
+	rooms     sync.Map // of *roomReading, by server
 }
 
 // New returns the Store of a namespace, or of the default one if that is empty.
@@ -34,23 +46,53 @@ func (s *Store) Namespace() string { return s.namespace }
 // Redis returns the client that the Store was given.
 func (s *Store) Redis() redis.UniversalClient { return s.rdb }
 
-// cluster is what sets a Cluster client apart, also when it is wrapped.
-type cluster interface {
+// A Cluster is what sets a Cluster client apart, also when it is wrapped.
+type Cluster interface {
 	Options() *redis.ClusterOptions
 	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
 	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
 	ReloadState(ctx context.Context)
 }
 
-//go:embed *.lua include/*.lua
-var sources embed.FS
-
-// newScript makes the script of the file name.lua.
-func newScript[Args, Results any](name string) script.Script[Args, Results] {
-	return script.New[Args, Results](script.Files{sources, lease.Lua}, name)
+// Sharded reports whether one command can name only one aggregate, as on a Cluster.
+func (s *Store) Sharded() bool {
+	_, isSharded := s.rdb.(Cluster)
+	return isSharded
 }
 
-// keyList is the argument of a script that takes some keys, and no more.
-type keyList struct {
-	Keys []string `lua:"keys"`
+// JSON is for types that always have a JSON form.
+func JSON[T any](value T) string {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return string(data)
+}
+
+// Streams lists the aggregates that have an events stream. It scans all of
+// Redis, so it is for an operator's check, never for status.
+func (s *Store) Streams(ctx context.Context) ([]string, error) {
+	var (
+		mu    sync.Mutex
+		names []string
+	)
+	before, after, _ := strings.Cut(s.Keys(Separator).Events(), Separator)
+	glob := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(before) + "*" + after
+	scan := func(ctx context.Context, node redis.Cmdable) error {
+		found := node.ScanType(ctx, 0, glob, MaxBatch, "stream").Iterator()
+		for key := range found.Vals(ctx) {
+			mu.Lock()
+			names = append(names, strings.TrimSuffix(strings.TrimPrefix(key, before), after))
+			mu.Unlock()
+		}
+		return found.Err()
+	}
+	var err error
+	if shards, ok := s.rdb.(Cluster); ok {
+		err = shards.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return scan(ctx, node) })
+	} else {
+		err = scan(ctx, s.rdb)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }

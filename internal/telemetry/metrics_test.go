@@ -21,6 +21,9 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/telemetry"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/server"
@@ -99,16 +102,16 @@ func TestMetricsFollowTheWork(t *testing.T) {
 	require.NotContains(t, scrape(t, m), "key-", "a key is in a label")
 	require.NotContains(t, scrape(t, m), `settle_oldest_wait_seconds{aggregate="board"} 0`+"\n")
 
-	_, err := s.Purge(t.Context(), "board", "key-slow")
+	_, err := queue.Of(s, "board").Purge(t.Context(), "key-slow")
 	require.NoError(t, err)
 	close(release)
 	awaitSamples(t, m, `leases_lost_total{aggregate="board"} 1`)
 
 	stop()
 	add(t, rdb, "key", "key-good")
-	require.NoError(t, s.Pause(t.Context(), "board", true))
-	require.NoError(t, s.ReportFeed(t.Context(), store.Feed{Kind: "route", Name: "solves", Lag: 7, OldestWait: 1500 * time.Millisecond}))
-	require.NoError(t, s.ReportFeed(t.Context(), store.Feed{Kind: "outbox", Name: "main", Lag: 9, Error: "refused"}))
+	require.NoError(t, queue.Of(s, "board").Pause(t.Context(), true))
+	require.NoError(t, fleet.NewReporter(s).Report(t.Context(), fleet.Feed{Kind: "route", Name: "solves", Lag: 7, OldestWait: 1500 * time.Millisecond}))
+	require.NoError(t, fleet.NewReporter(s).Report(t.Context(), fleet.Feed{Kind: "outbox", Name: "main", Lag: 9, Error: "refused"}))
 	awaitSamples(t, m, `backlog_events{aggregate="board"} 1`, `workers{aggregate="board"} 0`, `paused{aggregate="board"} 1`,
 		`route_lag_messages{route="solves"} 7`, `route_oldest_wait_seconds{route="solves"} 1.5`, `route_failing{route="solves"} 0`,
 		`outbox_lag_rows{outbox="main"} 9`, `outbox_failing{outbox="main"} 1`)
@@ -170,7 +173,7 @@ func BenchmarkScrapeWith200000KeysPending(b *testing.B) {
 		for i := range invs {
 			invs[i] = event.Invalidation{Aggregate: "board", Key: strconv.Itoa(sent + i)}
 		}
-		_, err := store.New(rdb, "").Emit(b.Context(), invs, 0)
+		_, err := delivery.Emit(b.Context(), store.New(rdb, ""), invs, 0)
 		require.NoError(b, err)
 	}
 	awaitSamples(b, m, `pending_keys{aggregate="board"} `+strconv.Itoa(keys))

@@ -87,51 +87,39 @@ func (t Tracing) Wrap(next handlers.Handler) handlers.Handler {
 	if t.provider == nil {
 		return next
 	}
-	if batch, isBatch := next.(*handlers.Batch); isBatch {
-		return t.wrapBatch(batch)
-	}
-	return handlers.Func(func(ctx context.Context, req handlers.Request) (result handlers.Result, err error) {
-		err = t.trace(ctx, req.Aggregate, req.TraceParents, []attribute.KeyValue{
-			attribute.String("settle.key", req.Key),
-			attribute.Int64("settle.fence", req.Fence),
-			attribute.Int("settle.attempt", req.Attempt),
-			attribute.Int("settle.events", req.Events),
-			attribute.String("settle.reason", req.Reason),
-		}, func(ctx context.Context, parents []string) (err error) {
-			req.TraceParents = parents
-			result, err = next.Rebuild(ctx, req)
-			return err
-		})
-		return result, err
-	})
-}
-
-// wrapBatch makes one span of each call.
-func (t Tracing) wrapBatch(batch *handlers.Batch) *handlers.Batch {
-	traced := *batch
-	traced.Run = func(ctx context.Context, reqs []handlers.Request) (answers map[string]handlers.Answer, err error) {
+	batch := handlers.AsBatch(next)
+	run := batch.Run
+	batch.Run = func(ctx context.Context, reqs []handlers.Request) (answers map[string]handlers.Answer, err error) {
 		var causes []string
 		for _, req := range reqs {
 			causes = append(causes, req.TraceParents...)
 		}
-		attributes := []attribute.KeyValue{attribute.Int("settle.keys", len(reqs)), attribute.Int64("settle.fence", reqs[0].Fence)}
-		err = t.trace(ctx, reqs[0].Aggregate, causes, attributes, func(ctx context.Context, parents []string) (err error) {
+		first := reqs[0]
+		attributes := []attribute.KeyValue{attribute.Int64("settle.fence", first.Fence), attribute.Int("settle.keys", len(reqs))}
+		if batch.Size == 1 {
+			attributes = append(attributes[:1],
+				attribute.String("settle.key", first.Key), attribute.Int("settle.attempt", first.Attempt),
+				attribute.Int("settle.events", first.Events), attribute.String("settle.reason", first.Reason))
+		}
+		t.trace(ctx, first.Aggregate, causes, attributes, func(ctx context.Context, parents []string) error {
 			for i := range reqs {
 				reqs[i].TraceParents = parents
 			}
-			answers, err = batch.Run(ctx, reqs)
+			if answers, err = run(ctx, reqs); err == nil && batch.Size == 1 {
+				return answers[first.Key].Err
+			}
 			return err
 		})
 		return answers, err
 	}
-	return &traced
+	return batch
 }
 
-func (t Tracing) trace(ctx context.Context, aggregate string, causes []string, attributes []attribute.KeyValue, run func(ctx context.Context, parents []string) error) (err error) {
+func (t Tracing) trace(ctx context.Context, aggregate string, causes []string, attributes []attribute.KeyValue, run func(ctx context.Context, parents []string) error) {
 	ctx, span := t.provider.Tracer(scope).Start(ctx, "rebuild "+aggregate,
 		trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer), trace.WithLinks(links(causes)...),
 		trace.WithAttributes(attribute.String("settle.aggregate", aggregate)), trace.WithAttributes(attributes...))
-	err = errors.New("the handler panicked") // unless it returns
+	err := errors.New("the handler panicked") // unless it returns
 	defer func() {
 		if errors.Is(err, handlers.ErrAbsent) {
 			span.SetAttributes(attribute.Bool("settle.absent", true))
@@ -143,7 +131,7 @@ func (t Tracing) trace(ctx context.Context, aggregate string, causes []string, a
 
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
-	return run(ctx, []string{carrier[traceParent]})
+	err = run(ctx, []string{carrier[traceParent]})
 }
 
 func links(traceParents []string) (links []trace.Link) {

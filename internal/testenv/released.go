@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// ReleasedCommit is the last release, with which this checkout must share a fleet.
-const ReleasedCommit = "b0c31293c394e00c125026272c20f6e8c4b74786"
+// ReleasedCommit is the last release, whose data this checkout must open.
+const ReleasedCommit = "f196434c076219a64d67eebbbd474ab3611b920f"
 
 // ReleasedBinary returns the path of the settle command of [ReleasedCommit]. It
 // is built from the git history once, and kept under .tools.

@@ -66,5 +66,5 @@ var rollingDeploy = fault{
 func (f *fleet) redeploy(worker int) {
 	f.daemons[worker].Stop()
 	f.configure(worker)
-	f.startAgain(worker)
+	f.daemons[worker].Start()
 }

@@ -38,6 +38,7 @@ const (
 	everyMortalWorker
 	theRedis
 	theSource
+	aReader // whichever worker that is, with no other fault on any worker or on Redis
 )
 
 const loss = history.Delays | history.Replays | history.Loses
@@ -45,19 +46,19 @@ const loss = history.Delays | history.Replays | history.Loses
 // pastLease is long enough for another worker to take a key over.
 const pastLease = lease * 17 / 10
 
-// markCall matches a script on the board that is given the ID of an event.
-var markCall = regexp.MustCompile(`(?s)evalsha.*\{` + board + `\}.*\n\d{13}-\d+\r`)
+// markCall matches a script that moves a cursor.
+var markCall = regexp.MustCompile(`(?s)evalsha.*hincrby.*cursor`)
 
 var (
 	kill = fault{name: "kill -9", hits: mortalWorker, effect: history.Delays, lasts: lease / 2, inject: func(r *run, w int) func() {
 		r.ambush(w, r.daemons[w].Kill)
-		return func() { r.startAgain(w) }
+		return func() { r.daemons[w].Start() }
 	}}
 	terminate = fault{name: "SIGTERM", hits: mortalWorker, effect: history.Delays, lasts: lease, inject: func(r *run, w int) func() {
 		r.ambush(w, func() { r.daemons[w].Signal(syscall.SIGTERM) })
 		return func() {
 			require.Zero(r.t, r.daemons[w].Wait(), "exit code after SIGTERM")
-			r.startAgain(w)
+			r.daemons[w].Start()
 		}
 	}}
 	freeze = fault{name: "SIGSTOP past the lease", hits: anyWorker, effect: history.Delays | history.Freezes, lasts: pastLease, inject: func(r *run, w int) func() {
@@ -74,7 +75,7 @@ var (
 		r.daemons[w].Kill()
 		return func() {
 			r.links[w].mend()
-			r.startAgain(w)
+			r.daemons[w].Start()
 		}
 	}}
 
@@ -118,7 +119,7 @@ var (
 		r.command("del", redisKey(board, "events"))
 		return nil
 	}}
-	trimPending = fault{name: "pending entries trimmed", hits: theRedis, effect: loss, only: board, inject: trimPendingEntries}
+	trimPending = fault{name: "unmarked events trimmed", hits: theRedis, effect: loss, only: board, inject: trimPendingEntries}
 
 	failingSource = fault{name: "the source fails", hits: theSource, effect: history.Delays, lasts: lease, inject: func(r *run, _ int) func() {
 		return setFor(&r.failing, lease)
@@ -141,7 +142,7 @@ func setFor(flag *atomic.Bool, lasts time.Duration) (heal func()) {
 }
 
 var (
-	commonFaults     = []fault{kill, terminate, freeze, flushScripts, deleteGroup, deleteStream, trimPending, failingSource, hangingSource}
+	commonFaults     = []fault{kill, terminate, freeze, killReader, freezeReader, flushScripts, deleteGroup, deleteStream, trimPending, failingSource, hangingSource}
 	standaloneFaults = []fault{killInIngest, lateRequests, lateReplies, lostReplies, slowLink, droppedLink, restart, restartEmpty, fullMemory}
 )
 

@@ -127,8 +127,6 @@ type fleet struct {
 	sourceURL string
 	edges     *edges // nil if the load has none
 
-	released string // in a mixed fleet, the release's binary
-	swaps    int    // how often a worker came back as the other build
 }
 
 // A variation changes a fleet before its workers start.
@@ -179,14 +177,6 @@ func (f *fleet) cli(args ...string) *exec.Cmd {
 	cmd := testenv.Command(f.t, url, args...)
 	cmd.Env = append(cmd.Env, env...)
 	return cmd
-}
-
-// startAgain starts a worker that has exited.
-func (f *fleet) startAgain(worker int) {
-	if f.released != "" {
-		f.swapBuild(worker)
-	}
-	f.daemons[worker].Start()
 }
 
 // eachMaster calls do for each server that takes writes, perhaps concurrently.

@@ -1,6 +1,7 @@
 package fault
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -23,40 +24,64 @@ type mutant struct {
 	file, old, new string
 	fault          fault // the only one injected, so that the verdict comes soon
 	breaks         history.Guarantee
+	sources        sourceLife
 	noNewerEdges   bool // since a settled read would fail first, and end the run
 }
 
 var mutants = []mutant{{
-	name: "no fence check",
-	file: "internal/store/include/fence.lua",
-	old:  "owned[i] = owned[i] and run and run.fence == rebuilds[i].fence",
-	new: `owned[i], entry.record.run = true, run or {claimed = entry.record.covers or require('include/aggregate').meta.epoch}
-	      entry.record.run.fence = rebuilds[i].fence`,
+	name:  "no fence check",
+	file:  "internal/store/queue/end.go",
+	old:   "		return Outcome{Kind: Fenced}",
+	new:   "		e.Run.Claim, g.ends = g.Claim, tx.now.Add(60_000)",
 	fault: lateRequests, breaks: history.FencedCommit,
 }, {
 	name:  "no follow-up",
-	file:  "internal/store/include/bursts.lua",
-	old:   "if record.run and position <= record.run.claimed then",
-	new:   "if record.run then",
+	file:  "internal/state/transitions.go",
+	old:   "case k.Run.Exists() && !k.Run.Claimed.Before(news.High):",
+	new:   "case k.Run.Exists():",
 	fault: flushScripts, breaks: history.NoLostChange,
 }, {
 	name:  "no renewal",
-	file:  "internal/store/renew.lua",
-	old:   "lease.renew(keys.lock .. rebuild.key, rebuild.token, args.lease)",
-	new:   "false",
+	file:  "internal/store/queue/claim.go",
+	old:   "!r.call.isOver && record.Run.Claim == r.call.Claim",
+	new:   "r.call.isOver && record.Run.Claim == r.call.Claim",
 	fault: flushScripts, breaks: history.OneOwner,
 }, {
-	name:  "ack before mark",
-	file:  "internal/store/mark.go",
-	old:   "results, err := markStep.run(ctx, q, *p)",
-	new:   `q.store.rdb.XAck(ctx, "settle:{"+q.Aggregate+"}:events", "settle", p.IDs...); results, err := markStep.run(ctx, q, *p)`,
+	name:  "cursor before mark",
+	file:  "internal/store/queue/mark.go",
+	old:   "walks, err := tx.resolveTags(ctx, b)",
+	new:   "q.store.Redis().HSet(ctx, q.keys.State(), cursorField, last.String()); tx.cursor, tx.known[cursorField] = last, last.String(); walks, err := tx.resolveTags(ctx, b)",
 	fault: killInIngest, breaks: history.NoLostChange, noNewerEdges: true,
 }, {
+	name:  "no catching up with a frozen reader",
+	file:  "internal/store/queue/catchup.go",
+	old:   "if len(entries) == 0 {",
+	new:   "if len(entries) >= 0 {",
+	fault: freezeReader, breaks: history.NoLostChange, noNewerEdges: true,
+}, {
+	name:  "no guards",
+	file:  "internal/store/queue/apply.lua",
+	old:   "if (stored[i] or '') ~= ARGV[expected + i] then",
+	new:   "if (stored[i] or '') ~= ARGV[expected + i] and byte(ARGV[6 + done + i]) == 255 then",
+	fault: flushScripts, breaks: history.NoLostChange, noNewerEdges: true,
+}, {
 	name:  "no memory of tags",
-	file:  "internal/store/commit.lua",
-	old:   "if missed then",
-	new:   "if missed and false then",
+	file:  "internal/store/queue/commit.go",
+	old:   "run.Claimed.Before(heard) {",
+	new:   "false && run.Claimed.Before(heard) {",
 	fault: flushScripts, breaks: history.NoLostChange,
+}, {
+	name:  "no making good of a deploy",
+	file:  "internal/store/queue/definitions.go",
+	old:   "if !isLive(wiringOf, def.Wiring.ID) {",
+	new:   "if false {",
+	fault: rollingDeploy, breaks: history.RollingDeploy, noNewerEdges: true,
+}, {
+	name:  "nothing passed on unbuilt",
+	file:  "internal/store/queue/records.go",
+	old:   "const mostHops = 32",
+	new:   "const mostHops = 0",
+	fault: flushScripts, breaks: history.NoLostChange, noNewerEdges: true, sources: sourcesExpire,
 }, {
 	name:  "no wait for sources",
 	file:  "internal/proof/wait.go",
@@ -65,7 +90,7 @@ var mutants = []mutant{{
 	fault: flushScripts, breaks: history.SettledRead,
 }, {
 	name:  "no lookups",
-	file:  "internal/outbox/lookups.go",
+	file:  "internal/capture/relay/lookups.go",
 	old:   "return r.deliver(ctx, rows, invs)",
 	new:   "return r.deliver(ctx, rows, invs[:0])",
 	fault: flushScripts, breaks: history.FollowedQuery,
@@ -107,7 +132,7 @@ func TestTheCheckerCatchesEveryMutant(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Setenv("SETTLE_TEST_BINARY", m.build(t))
-			variations := []variation{withEdges(seed, sourcesStay)}
+			variations := []variation{withEdges(seed, cmp.Or(m.sources, sourcesStay))}
 			if !m.noNewerEdges {
 				variations = append(variations, withNewerEdges)
 			}

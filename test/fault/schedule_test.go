@@ -33,16 +33,20 @@ type blow struct {
 type schedule struct {
 	rng         *rand.Rand
 	kinds, deck []fault
+	opening     blow // of the first round
 }
 
 func newSchedule(seed uint64, kinds []fault) *schedule {
-	return &schedule{rng: rand.New(rand.NewPCG(seed, 0)), kinds: kinds}
+	return &schedule{rng: rand.New(rand.NewPCG(seed, 0)), kinds: kinds, opening: blow{fault: badNeighbour, at: lease}}
 }
 
 // lead puts one more f on top of the deck, for a run too short to get through it.
 func (s *schedule) lead(f fault) { s.deck = slices.Insert(s.deck, 0, f) }
 
 func (s *schedule) deal(round int) []blow {
+	if round == 0 {
+		return []blow{s.opening}
+	}
 	switch round % (2 * calmEvery) {
 	case 0:
 		return []blow{{fault: badNeighbour, at: lease}}
@@ -69,6 +73,11 @@ func (s *schedule) deal(round int) []blow {
 				return false
 			}
 			free = rest
+		case aReader:
+			if len(free) < workers || taken[theRedis] {
+				return false
+			}
+			free, taken[theRedis] = nil, true
 		case anyWorker, mortalWorker:
 			i := slices.IndexFunc(free, func(w int) bool { return w != survivor || f.hits == anyWorker })
 			if i < 0 {
@@ -138,7 +147,7 @@ func TestASeedFixesAScheduleThatDealsEveryFault(t *testing.T) {
 	kinds := slices.Concat(commonFaults, standaloneFaults, []fault{rollingDeploy})
 	for seed := range uint64(100) {
 		one, other, dealt := newSchedule(seed, kinds), newSchedule(seed, kinds), map[string]bool{}
-		for round := range 14 {
+		for round := range 18 {
 			blows := one.deal(round)
 			require.Equal(t, fmt.Sprint(blows), fmt.Sprint(other.deal(round)))
 			for _, b := range blows {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -69,7 +70,7 @@ func TestAGapThatOneReplicaSeesShowsSteadilyAndOnItsAggregate(t *testing.T) {
 	testenv.Until(t, "status shows the gap", func() bool { return len(s.status().Outboxes[0].Gaps) > 0 })
 
 	// As the old replica does every two seconds.
-	require.NoError(t, store.New(s.client.Redis(), "").ReportFeed(t.Context(), store.Feed{Kind: store.OutboxLead, Name: "main"}))
+	require.NoError(t, fleet.NewReporter(store.New(s.client.Redis(), "")).Report(t.Context(), fleet.Feed{Kind: fleet.OutboxDependency, Name: "main"}))
 	status := s.status()
 	require.Contains(t, fmt.Sprint(status.Outboxes[0].Gaps), "refunds")
 	require.Contains(t, fmt.Sprint(status.Aggregates[0].Warnings), "refunds")

@@ -81,13 +81,6 @@ func TestASettledReadNamesWhatItCannotGetPast(t *testing.T) {
 	require.NoError(t, err, stderr)
 	require.Equal(t, "7", s.settled("b", "1"))
 
-	released := testenv.NewDaemon(t, s.redis.URL(), s.yaml)
-	released.Binary = testenv.ReleasedBinary(t)
-	released.Start()
-	released.AwaitReady()
-	requireNames("earlier release", testenv.Patience)
-	released.Stop()
-
 	s.yaml += "routes: [{name: chatter, channel: app, invalidate: [{aggregate: a, all: true}]}]"
 	s.start()
 	requireNames("route chatter reads Pub/Sub", testenv.Patience)

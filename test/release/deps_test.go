@@ -27,6 +27,7 @@ func TestClientAndLocksLinkLittleMoreThanTheRedisDriver(t *testing.T) {
 func TestEmbeddedWorkerAndServerLinkNoDriverOrExporter(t *testing.T) {
 	daemon := modulesLinkedBy(t, "./cmd/settle")
 	library := slices.Concat(modulesLinkedBy(t, "./worker"), modulesLinkedBy(t, "./handlers"), modulesLinkedBy(t, "./server"))
+	require.NotContains(t, modulesLinkedBy(t, "./daemon"), "github.com/prometheus/client_golang")
 	for _, heavy := range []string{
 		"github.com/ThreeDotsLabs/watermill",
 		"github.com/alicebob/miniredis/v2",

@@ -26,7 +26,7 @@ func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	var examples []string
 	for _, file := range []string{
 		"worker/example_test.go", "worker/workertest/workertest_test.go", "client/example_test.go",
-		"client/cache/example_test.go", "lockmgr/example_test.go",
+		"client/cache/example_test.go", "lockmgr/example_test.go", "daemon/example_test.go",
 	} {
 		examples = append(examples, read(t, file))
 	}

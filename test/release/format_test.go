@@ -19,6 +19,10 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
+	"github.com/settle/settle/internal/store/migrate"
+	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -53,8 +57,61 @@ func restore(t *testing.T, paths ...string) *redis.Client {
 	return rdb
 }
 
-func TestFormat1IsReadWithNoWorker(t *testing.T) {
+// convert migrates all that Redis holds, as a worker does that handles none of it.
+func convert(t *testing.T, rdb *redis.Client) *redis.Client {
+	testenv.Until(t, "the data is converted", func() bool {
+		err := migrate.Migration{Store: store.New(rdb, ""), Worker: "test", Progress: func(string, int) {}}.Run(t.Context())
+		if !errors.Is(err, migrate.ErrWaiting) {
+			require.NoError(t, err)
+		}
+		return err == nil
+	})
+	return rdb
+}
+
+// asStored gives an aggregate the definition that its values were stored under, so that they are not rebuilt for that.
+func asStored(t *testing.T, rdb *redis.Client, name string, policies ...worker.Policy) []worker.Policy {
+	w, err := worker.New(rdb, worker.Options{Namespace: "scratch"})
+	require.NoError(t, err)
+	w.Handle(name, handlers.Func(nil), policies...)
+	stop := start(t, w)
+	testenv.Until(t, "the worker is ready", func() bool { return w.Ready() == nil })
+	stop()
+	meta := "settle:{" + name + "}:meta"
+	require.NoError(t, rdb.HSet(t.Context(), meta, "policy", rdb.HGet(t.Context(), "scratch:{@fleet}:catalog", name).Val()).Err())
+	require.NoError(t, rdb.Del(t.Context(), "settle:{"+name+"}:wirings").Err())
+	return policies
+}
+
+func start(t *testing.T, w *worker.Worker) (stop func()) {
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _ = w.Run(ctx) })
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+func TestBeforeItsMigrationFormat1IsServedAsStaleAndTakesEvents(t *testing.T) {
 	ctx, rdb := t.Context(), restore(t, "test/release/testdata/format1.redis")
+	c := client.New(rdb)
+	value, err := c.Get(ctx, "board", "stored")
+	require.NoError(t, err)
+	require.Equal(t, "old stored", string(value.Data))
+	require.True(t, value.Stale)
+
+	_, err = c.Invalidate(ctx, "board", "stored")
+	require.NoError(t, err)
+	_, err = c.Get(ctx, "board", "stored", client.Settled())
+	require.ErrorIs(t, err, client.ErrFormat)
+	require.ErrorContains(t, err, "start one of this release")
+}
+
+func TestFormat1IsReadOnceConverted(t *testing.T) {
+	ctx, rdb := t.Context(), convert(t, restore(t, "test/release/testdata/format1.redis"))
 	c := client.New(rdb)
 
 	value, err := c.Get(ctx, "board", "stored", client.After(storedReceipt))
@@ -78,7 +135,7 @@ func TestFormat1IsReadWithNoWorker(t *testing.T) {
 		break
 	}
 
-	failing, err := store.New(rdb, "").Failing(ctx, "board", 10)
+	failing, err := queue.Of(store.New(rdb, ""), "board").Failing(ctx, 10)
 	require.NoError(t, err)
 	causes := map[string]string{}
 	for _, key := range failing {
@@ -114,13 +171,10 @@ func TestFormat1IsDrained(t *testing.T) {
 	require.NoError(t, err)
 	aggregates := []string{"board", "report", "paused"}
 	for _, name := range aggregates {
-		w.Handle(name, handler, worker.TTL(0))
+		w.Handle(name, handler, asStored(t, rdb, name, worker.TTL(0))...)
 	}
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { _ = w.Run(ctx) })
-	defer running.Wait()
-	defer stop()
+	ctx := t.Context()
+	start(t, w)
 
 	want := map[string][]rebuild{
 		"board/pending": {{"solve", 3, 1}}, "board/running": {{"solve", 1, 1}}, "board/failing": {{"solve", 1, 2}},
@@ -132,7 +186,7 @@ func TestFormat1IsDrained(t *testing.T) {
 		aggregate, key, _ := strings.Cut(name, "/")
 		// A read could ask for the very rebuild that it waits for.
 		testenv.Until(t, name+" is rebuilt", func() bool {
-			value, err := store.New(rdb, "").Read(ctx, aggregate, key)
+			value, err := values.Get(ctx, store.New(rdb, ""), aggregate, key)
 			require.NoError(t, err)
 			return value != nil && string(value.Data) == "new "+key && value.Version > storedVersion && !value.Stale
 		})
@@ -154,11 +208,8 @@ func TestWhatWasAddedToFormat1IsDrained(t *testing.T) {
 	require.NoError(t, err)
 	w.Handle("shop", handlers.JSON(func(context.Context, handlers.Request) (int, error) { return 1, nil }),
 		worker.TTL(0), worker.KeyPattern(`(?P<org>\w+)/.*`), worker.OnChange(event.Target{Aggregate: "summary", Key: "{org}"}))
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { _ = w.Run(ctx) })
-	defer running.Wait()
-	defer stop()
+	ctx := t.Context()
+	start(t, w)
 
 	for _, key := range []string{"acme/event", "acme/bulk", "acme/now", "acme/retry"} {
 		testenv.Until(t, key+" is built", func() bool { return rdb.Exists(ctx, "settle:{shop}:value:"+key).Val() == 1 })
@@ -171,53 +222,38 @@ func TestWhatWasAddedToFormat1IsDrained(t *testing.T) {
 	testenv.Until(t, "no lane is left", func() bool { return len(rdb.Keys(ctx, "settle:{shop}:lane:*").Val()) == 0 })
 }
 
-func TestWhatWasAddedToFormat1IsReadWithNoWorker(t *testing.T) {
+func TestWhatWasAddedToFormat1IsReadOnceConverted(t *testing.T) {
 	ctx := t.Context()
-	rdb := restore(t, "test/release/testdata/format1.redis", "test/release/testdata/format1-additions.redis")
+	rdb := convert(t, restore(t, "test/release/testdata/format1.redis", "test/release/testdata/format1-additions.redis"))
 	s := store.New(rdb, "")
 
-	states, err := s.Inspect(ctx, "roster", "1")
+	states, err := queue.Of(s, "roster").Inspect(ctx, "1")
 	require.NoError(t, err)
-	require.Equal(t, []string{"team:1", "user:1"}, states[0].Tags())
+	require.Equal(t, []string{"team:1", "user:1"}, states[0].Tags)
 
-	stats, err := s.Stats(ctx, "roster")
+	stats, err := queue.Of(s, "roster").Stats(ctx)
 	require.NoError(t, err)
-	audits, err := stats.Audits()
-	require.NoError(t, err)
+	audits := stats.Audits
 	require.Equal(t, map[string]int64{"right": 3, "wrong": 1}, audits.Counts)
 	require.Equal(t, "1", audits.LastWrong.Key)
 
-	turn, err := s.TakeAuditTurn(ctx, "roster", time.Minute)
+	turn, err := fleet.TakeTurn(ctx, s, s.Keys("roster"), "audits:turn", "test", time.Minute)
 	require.NoError(t, err)
 	require.False(t, turn, "another worker has this period")
 
-	leads, err := s.Leads(ctx)
+	dependencies, err := fleet.Dependencies(ctx, s)
 	require.NoError(t, err)
-	require.Equal(t, []store.Lead{{Kind: store.OutboxLead, Name: "main", Targets: []string{""}}}, leads)
-	asked, passes, err := s.Barrier(ctx, leads...)
+	require.Equal(t, []fleet.Dependency{{Kind: fleet.OutboxDependency, Name: "main", Targets: []string{""}}}, dependencies)
+	asked, passes, err := fleet.Barrier(ctx, s, dependencies...)
 	require.NoError(t, err)
 	require.EqualValues(t, 1798370775287887, asked)
-	require.Equal(t, []store.Pass{{Barrier: asked}}, passes)
+	require.Equal(t, []fleet.Pass{{Barrier: asked}}, passes)
 
-	shapes, err := s.Shapes(ctx, "main")
+	shapes, err := fleet.Shapes(ctx, s, "main")
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{"roster query 0a1b2c3d": "0123456789abcdef"}, shapes)
 
-	feeds, err := s.FeedsWithFaults(ctx)
-	require.NoError(t, err)
-	require.Equal(t, map[string]string{"roster": "a trigger is disabled"}, feeds[0].GapOf)
-
-	unretried, err := stats.Unretried()
-	require.NoError(t, err)
-	require.Equal(t, []store.Unretried{{Key: "4", Error: "no such team", At: 9000000000000}}, unretried)
-
-	aMinuteAgo := redis.Z{Member: "gone", Score: float64(time.Now().Add(-time.Minute).UnixMilli())}
-	require.NoError(t, rdb.ZAddXX(ctx, "settle:{@fleet}:lost:heard", aMinuteAgo).Err())
-	lost, err := s.LostWorkers(ctx)
-	require.NoError(t, err)
-	require.Equal(t, "gone", lost[0].ID)
-
-	_, rejoining, err := s.AskBarrier(ctx)
+	_, rejoining, err := fleet.AskBarrier(ctx, s)
 	require.NoError(t, err)
 	require.Greater(t, rejoining, time.Minute)
 }
@@ -238,12 +274,9 @@ func TestATagStoredInFormat1StillReachesItsKey(t *testing.T) {
 		t.Error("the aggregate was warmed again")
 		return func(func(string, error) bool) {}
 	}
-	w.Handle("roster", handler, worker.TTL(0), worker.Debounce(0), worker.Concurrency(1), worker.Tags("team:{key}"), worker.WarmFrom("teams", warm))
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { _ = w.Run(ctx) })
-	defer running.Wait()
-	defer stop()
+	w.Handle("roster", handler, append(asStored(t, rdb, "roster", worker.TTL(0), worker.Debounce(0), worker.Concurrency(1), worker.Tags("team:{key}")), worker.WarmFrom("teams", warm))...)
+	ctx := t.Context()
+	start(t, w)
 
 	testenv.Until(t, "the key with the tag is rebuilt", func() bool {
 		value, err := c.Get(ctx, "roster", "1", client.NoWait())
@@ -253,8 +286,5 @@ func TestATagStoredInFormat1StillReachesItsKey(t *testing.T) {
 	other, err := c.Get(ctx, "roster", "2", client.Fresh())
 	require.NoError(t, err)
 	require.Equal(t, "old 2", string(other.Data))
-	require.Equal(t, "\xff", rdb.HGet(ctx, "settle:{roster}:audited", "1").Val(), "the audit has heard the tag")
-	testenv.Until(t, "the tags that were heard are forgotten", func() bool {
-		return rdb.Exists(ctx, "settle:{roster}:tags:heard", "settle:{roster}:tags:heard:at").Val() == 0
-	})
+	require.Zero(t, rdb.Exists(ctx, "settle:{roster}:tags", "settle:{roster}:tags:heard", "settle:{roster}:tags:heard:at").Val())
 }

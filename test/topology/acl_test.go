@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,12 +102,36 @@ func TestThePublishedACLIsEnoughOnACluster(t *testing.T) {
 	useEverything(t, newSource(t, "a", "b"), env, user, "").Stop()
 }
 
+func TestAnUpgradeNeedsOnlyThePublishedACLAndCheckSaysWhatIsLacking(t *testing.T) {
+	t.Parallel()
+	server, app := testenv.StartRedis(t), newSource(t, "a")
+	admin, yaml := server.Client(), fmt.Sprintf("aggregates: {a: {warm: [w], http: {url: '%s/a/{key}'}}}", app.url)
+	old := testenv.NewDaemon(t, server.URL(), yaml)
+	old.Binary = testenv.ReleasedBinary(t)
+	old.Start()
+	testenv.Until(t, "the release stores a value", func() bool { return admin.Exists(t.Context(), "settle:{a}:value:w").Val() == 1 })
+	old.Stop()
+
+	restrict(t, server, append(publishedACL(t), "-hincrby"))
+	check := testenv.CommandOf(t, testenv.Binary(t), asSettle(server.URL()), "check")
+	require.NoError(t, os.WriteFile(filepath.Join(check.Dir, "settle.yaml"), []byte(yaml), 0o600))
+	said, err := check.CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(said), "may not use HINCRBY")
+	require.Equal(t, "1", admin.Get(t.Context(), "settle:{@fleet}:format").Val())
+
+	require.NoError(t, admin.ACLSetUser(t.Context(), "settle", "+hincrby").Err())
+	require.NoError(t, admin.ACLLogReset(t.Context()).Err())
+	testenv.StartDaemon(t, asSettle(server.URL()), yaml).Stop()
+	require.Equal(t, "2", admin.Get(t.Context(), "settle:{@fleet}:format").Val())
+}
+
 // No run reaches every branch of every script, so read them too.
 func TestThePublishedACLAllowsEveryCommandInTheScripts(t *testing.T) {
 	rules, root := publishedACL(t), os.DirFS("../..")
 	call := regexp.MustCompile(`(?:call|queue)\('([A-Z]+)'(?:, '([A-Z]+)')?`)
 	calls := 0
-	for _, glob := range []string{"internal/*/*.lua", "internal/*/*/*.lua", "lockmgr/*.lua", "worker/*/*.lua"} {
+	for _, glob := range []string{"internal/*/*/*.lua", "lockmgr/*.lua", "worker/*/*.lua"} {
 		files, err := fs.Glob(root, glob)
 		require.NoError(t, err)
 		for _, file := range files {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -114,10 +115,10 @@ func (s *source) startLoad(t *testing.T, c *client.Client) (stop func()) {
 // that every key already holds its counter.
 func (s *source) requireFresh(t *testing.T, rdb redis.UniversalClient) {
 	t.Helper()
-	state := store.New(rdb, "settle")
+	redisStore := store.New(rdb, "settle")
 	for _, aggregate := range s.aggregates {
 		testenv.Until(t, aggregate+" settles", func() bool {
-			stats, err := state.Stats(t.Context(), aggregate)
+			stats, err := queue.Of(redisStore, aggregate).Stats(t.Context())
 			return err == nil && stats.Backlog+stats.Pending+stats.Running == 0
 		})
 	}

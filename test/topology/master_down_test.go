@@ -8,7 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
-	"github.com/settle/settle/internal/outbox"
+	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -31,7 +31,7 @@ func TestAMasterThatIsDownHoldsUpOnlyItsOwnAggregates(t *testing.T) {
 	source, well := onSpared("source"), onSpared("well")
 	stream := "{" + source + "}:app"
 
-	table, err := outbox.TableSQL(db.Dialect)
+	table, err := install.TableSQL(db.Dialect)
 	require.NoError(t, err)
 	db.MustExec(table)
 	app := newSource(t)

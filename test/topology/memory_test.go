@@ -13,6 +13,8 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -21,10 +23,10 @@ import (
 func BenchmarkRedisMemory(b *testing.B) {
 	const aggregate, keys, valueSize = "leaderboard", 50_000, 100
 	ctx, rdb := b.Context(), testenv.StartRedis(b).Client()
-	state := store.New(rdb, "settle")
-	until := func(what string, done func(store.Stats) bool) {
+	redisStore := store.New(rdb, "settle")
+	until := func(what string, done func(queue.Stats) bool) {
 		testenv.Until(b, what, func() bool {
-			stats, err := state.Stats(ctx, aggregate)
+			stats, err := queue.Of(redisStore, aggregate).Stats(ctx)
 			return err == nil && done(stats)
 		})
 	}
@@ -38,7 +40,7 @@ func BenchmarkRedisMemory(b *testing.B) {
 		require.NoError(b, err)
 		return all - clients
 	}
-	require.NoError(b, state.Pause(ctx, aggregate, true))
+	require.NoError(b, queue.Of(redisStore, aggregate).Pause(ctx, true))
 	empty := used()
 
 	var invs []event.Invalidation
@@ -46,7 +48,7 @@ func BenchmarkRedisMemory(b *testing.B) {
 		invs = append(invs, event.Invalidation{Aggregate: aggregate, Key: fmt.Sprintf("%08d", i)})
 	}
 	for i := 0; i < keys; i += 1000 {
-		_, err := state.Emit(ctx, invs[i:i+1000], 0)
+		_, err := delivery.Emit(ctx, redisStore, invs[i:i+1000], 0)
 		require.NoError(b, err)
 	}
 	b.ReportMetric((used()-empty)/keys, "B/unread-event")
@@ -60,12 +62,13 @@ func BenchmarkRedisMemory(b *testing.B) {
 	go func() { ended <- w.Run(ctx) }()
 	b.Cleanup(func() { require.NoError(b, <-ended) })
 
-	until("all keys are pending", func(s store.Stats) bool { return s.Pending == keys })
+	until("all keys are pending", func(s queue.Stats) bool { return s.Pending == keys })
 	testenv.Until(b, "the events are trimmed", func() bool { return rdb.XLen(ctx, eventsKey(aggregate)).Val() < keys/100 })
 	b.ReportMetric((used()-empty)/keys, "B/pending-key")
 
-	require.NoError(b, state.Pause(ctx, aggregate, false))
-	until("all keys are stored", func(s store.Stats) bool { return s.Pending == 0 })
+	require.NoError(b, queue.Of(redisStore, aggregate).Pause(ctx, false))
+	until("all keys are stored", func(s queue.Stats) bool { return s.Pending == 0 })
+	testenv.Until(b, "the notifications are trimmed", func() bool { return rdb.XLen(ctx, "settle:{"+aggregate+"}:rebuilt").Val() <= 10_100 })
 	full := used()
 	require.NoError(b, rdb.XTrimMaxLen(ctx, "settle:{"+aggregate+"}:rebuilt", 0).Err()) // Valkey's DEL frees later
 	b.ReportMetric((used()-empty)/keys-valueSize, "B/stored-key")

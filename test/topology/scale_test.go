@@ -8,6 +8,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/store"
+	registry "github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -15,7 +16,7 @@ func TestScalingFromOneToEightAndBackLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t)
 	rdb := server.Client()
-	state := store.New(rdb, "settle")
+	redisStore := store.New(rdb, "settle")
 	app := newSource(t, "a", "b")
 	start := func(grace string) *testenv.Daemon {
 		// The lease outlasts the test: a key that had to wait for one would never settle.
@@ -30,7 +31,7 @@ func TestScalingFromOneToEightAndBackLeavesNothingBehind(t *testing.T) {
 		fleet = append(fleet, start(grace))
 	}
 	app.awaitRebuilds(t, 100)
-	workers, err := state.Workers(t.Context())
+	workers, err := registry.Workers(t.Context(), redisStore)
 	require.NoError(t, err)
 	require.Len(t, workers, 8)
 
@@ -46,7 +47,7 @@ func TestScalingFromOneToEightAndBackLeavesNothingBehind(t *testing.T) {
 		daemon.Stop()
 	}
 
-	workers, err = state.Workers(t.Context())
+	workers, err = registry.Workers(t.Context(), redisStore)
 	require.NoError(t, err)
 	require.Len(t, workers, 1)
 	require.Equal(t, fleet[7].Process().Pid, workers[0].PID)

@@ -9,7 +9,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // catchUp is a barrier.CatchUp.
@@ -21,14 +23,14 @@ func (r *route) catchUp(ctx context.Context) (except map[string]string, err erro
 	}
 	except = map[string]string{}
 	if r.shared != nil {
-		if isMixed, err := r.store.IsRouteMixed(ctx, r.shared.name); err != nil {
+		if isMixed, err := fleet.IsRouteMixed(ctx, r.store, r.shared.name); err != nil {
 			return nil, err
 		} else if isMixed {
 			except[""] = "its replicas do not yet agree on its targets; try again once the deploy has ended"
 		}
 	}
 	for _, host := range r.aggregates {
-		held, err := r.store.Held(ctx, host)
+		held, err := delivery.Held(ctx, r.store, host)
 		if err != nil && !r.store.ConcernsOneAggregate(err) {
 			return nil, err
 		}
@@ -41,19 +43,17 @@ func (r *route) catchUp(ctx context.Context) (except map[string]string, err erro
 
 // catchUpStream waits until the route's group has acknowledged the stream's present end.
 func catchUpStream(ctx context.Context, r *route) error {
-	const firstPoll, slowestPoll = time.Millisecond, 20 * time.Millisecond
+	const slowestPoll = 20 * time.Millisecond
 	last, err := r.client.Redis().XRevRangeN(ctx, r.source.topic, "+", "-", 1).Result()
 	if err != nil || len(last) == 0 {
 		return err
 	}
-	end, _ := store.ParseID(last[0].ID)
-	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+	end, _ := state.ParseID(last[0].ID)
+	return wake.Until(ctx, slowestPoll, func() (bool, error) {
 		_, oldest, err := r.oldestWaiting(ctx)
-		if id, isWaiting := store.ParseID(oldest); err != nil || !isWaiting || end.Before(id) {
-			return err
-		}
-		wake.Sleep(ctx, pause)
-	}
+		id, isWaiting := state.ParseID(oldest)
+		return !isWaiting || end.Before(id), err
+	})
 }
 
 // oldestWaiting counts the entries that are unread or unacknowledged, and returns the ID of the oldest.

@@ -12,7 +12,7 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
 )
 
 // A condition is one entry of Route.When.
@@ -135,8 +135,8 @@ func (r *route) send(ctx context.Context, invs []event.Invalidation, refusals []
 		return err
 	}
 	for _, refused := range refusals {
-		rejection := store.Rejection{Source: "route " + r.name, Cause: refused.cause.Error(), Event: f.String()}
-		if err := r.store.Reject(ctx, refused.aggregate, rejection); err != nil && !r.store.ConcernsOneAggregate(err) {
+		rejection := delivery.Rejection{Source: "route " + r.name, Cause: refused.cause.Error(), Event: f.String()}
+		if err := delivery.Reject(ctx, r.store, refused.aggregate, rejection); err != nil && !r.store.ConcernsOneAggregate(err) {
 			return err
 		}
 		r.mu.Lock()
@@ -149,11 +149,11 @@ func (r *route) send(ctx context.Context, invs []event.Invalidation, refusals []
 // deliver sends a message's invalidations. Those that Redis refuses are held beside
 // the keys of a target that took its own, so that the route goes on for that one.
 func (r *route) deliver(ctx context.Context, invs []event.Invalidation) error {
-	invs, err := r.store.Spread(ctx, invs)
+	invs, err := delivery.Spread(ctx, r.store, invs)
 	if err != nil {
 		return err
 	}
-	refused, err := r.courier.Deliver(ctx, invs, r.client.Emit)
+	refused, err := r.sender.Deliver(ctx, invs, r.client.Emit)
 	isRefused := func(inv event.Invalidation) bool { return refused[inv.Aggregate] != nil }
 	if err != nil || !slices.ContainsFunc(invs, isRefused) {
 		return err
@@ -164,10 +164,10 @@ func (r *route) deliver(ctx context.Context, invs []event.Invalidation) error {
 	}
 	for _, host := range hosts {
 		if refused[host] == nil {
-			return r.courier.Hold(ctx, host, invs, refused)
+			return r.sender.Hold(ctx, host, invs, refused)
 		}
 	}
-	return cmp.Or(r.courier.Err(), errors.New("a target's stream was refused"))
+	return cmp.Or(r.sender.Err(), errors.New("a target's stream was refused"))
 }
 
 // releaseHeld sends on what deliver has held. The hosts' workers do too, if they have any.
@@ -176,8 +176,8 @@ func (r *route) releaseHeld(ctx context.Context) {
 		return
 	}
 	for _, host := range r.aggregates {
-		for more := r.courier.Barred()[host] == nil; more; {
-			sentAny, err := r.courier.Release(ctx, host, r.client.Emit)
+		for more := r.sender.Barred()[host] == nil; more; {
+			sentAny, err := r.sender.Release(ctx, host, r.client.Emit)
 			more = sentAny && err == nil
 		}
 	}

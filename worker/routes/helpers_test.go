@@ -18,6 +18,7 @@ import (
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker/routes"
 )
@@ -108,10 +109,10 @@ func awaitDrained(t *testing.T, rdb redis.UniversalClient, groups int) {
 	})
 }
 
-func awaitFeed(t *testing.T, rdb redis.UniversalClient, done func(store.Feed) bool) {
+func awaitFeed(t *testing.T, rdb redis.UniversalClient, done func(fleet.Feed) bool) {
 	t.Helper()
 	testenv.Until(t, "the route reports", func() bool {
-		feeds, err := store.New(rdb, "settle").Feeds(t.Context())
+		feeds, err := fleet.Feeds(t.Context(), store.New(rdb, "settle"))
 		require.NoError(t, err)
 		return slices.ContainsFunc(feeds, done)
 	})

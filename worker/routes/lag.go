@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // measureStream counts the entries that are unread or unacknowledged, and finds the oldest's age.
-func measureStream(ctx context.Context, r *route, feed *store.Feed) error {
+func measureStream(ctx context.Context, r *route, feed *fleet.Feed) error {
 	count, oldest, err := r.oldestWaiting(ctx)
 	if feed.Lag = count; err != nil || oldest == "" {
 		return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // wiringPatience outlasts the time between a live replica's reports.
@@ -53,7 +54,7 @@ func (r *route) rewire(ctx context.Context) error {
 		return nil
 	}
 	wiring := store.NewWiring("", r.shared.targets, r.shared.definitions...)
-	rewired, err := r.store.RewireRoute(ctx, r.shared.name, store.Feed{Kind: store.RouteLead, Name: r.name}, wiring, wiringPatience, r.deliver)
+	rewired, err := fleet.RewireRoute(ctx, r.store, r.shared.name, wiring, wiringPatience, r.deliver)
 	if rewired && err == nil {
 		r.log.Info().Msg("route changed; invalidating all keys of its targets")
 	}

@@ -18,11 +18,13 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 const (
 	retryInterval  = 500 * time.Millisecond
-	reportInterval = store.ReportEvery
+	reportInterval = fleet.ReportEvery
 	leaveTimeout   = time.Second
 )
 
@@ -34,7 +36,7 @@ type route struct {
 	targets    []template.Target
 	client     *client.Client
 	store      *store.Store
-	courier    *store.Courier
+	sender     *delivery.Sender
 	finder     event.Finder
 	answerer   proof.Answerer
 	aggregates []string      // of its targets, each once
@@ -109,14 +111,14 @@ func (r *route) note(last *error, err error) {
 
 // reportLag tells the fleet how the route is doing until ctx ends.
 func (r *route) reportLag(ctx context.Context) {
-	reporter := r.store.NewReporter()
+	reporter := fleet.NewReporter(r.store)
 	for ok := true; ok; ok = wake.Sleep(ctx, reportInterval) {
-		feed := store.Feed{Kind: store.RouteLead, Name: r.name, Wired: r.shared != nil, Warnings: r.oldRows.warnings()}
+		feed := fleet.Feed{Kind: fleet.RouteDependency, Name: r.name, Warnings: r.oldRows.warnings()}
 		var err error
 		if r.source.measure != nil {
 			err = r.source.measure(ctx, r, &feed)
 		}
-		if err = cmp.Or(r.review(), r.courier.Err(), err); err != nil {
+		if err = cmp.Or(r.review(), r.sender.Err(), err); err != nil {
 			feed.Error = err.Error()
 		}
 		if err := r.rewire(ctx); err != nil {

@@ -35,6 +35,8 @@ import (
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // A Route says which messages invalidate what.
@@ -83,7 +85,7 @@ func (r *Router) Add(spec Route) error {
 	}
 	added := &route{
 		name: spec.Name, source: spec.Source,
-		client: r.client, store: r.store, courier: r.store.NewCourier(), finder: r.finder,
+		client: r.client, store: r.store, sender: delivery.NewSender(r.store), finder: r.finder,
 		log: r.log.With().Str("route", spec.Name).Logger(),
 	}
 	faults := []error{added.compile(spec)}
@@ -119,10 +121,14 @@ func (r *Router) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	hub := wake.NewHub(r.store.Redis())
 	for _, route := range r.routes {
-		running.Go(func() { route.answerer.Run(ctx, hub) })
+		running.Go(func() {
+			former := route.formerSelves(ctx, r.routes)
+			running.Go(func() { route.replace(ctx, former) })
+			route.answerer.Run(ctx, hub)
+		})
 		running.Go(func() { route.supervise(ctx) })
 		running.Go(func() { route.reportLag(ctx) })
-		running.Go(func() { route.courier.Run(ctx) })
+		running.Go(func() { route.sender.Run(ctx) })
 		running.Go(func() {
 			for wake.Sleep(ctx, reportInterval) {
 				route.releaseHeld(ctx)
@@ -156,8 +162,8 @@ func derivedName(spec Route) string {
 		}
 	}
 	when := map[string][]string{}
-	for field, values := range spec.When {
-		when[field] = slices.Sorted(slices.Values(values))
+	for field, found := range spec.When {
+		when[field] = slices.Sorted(slices.Values(found))
 	}
 	definition, _ := json.Marshal([]any{spec.Source.kind, when, targets})
 	sum := sha256.Sum256(definition)
@@ -187,10 +193,10 @@ func (r *route) compile(spec Route) error {
 		}
 		target, err := template.ParseTarget(raw)
 		faults, r.targets = append(faults, err), append(r.targets, target)
-		r.answerer.Lead.Targets = append(r.answerer.Lead.Targets, raw.Aggregate)
+		r.answerer.Dependency.Targets = append(r.answerer.Dependency.Targets, raw.Aggregate)
 	}
-	r.answerer.Store, r.answerer.Lead.Kind, r.answerer.Lead.Name = r.store, store.RouteLead, r.name
-	if r.answerer.Lead.NoEnd = spec.Source.catchUp == nil; !r.answerer.Lead.NoEnd {
+	r.answerer.Store, r.answerer.Dependency.Kind, r.answerer.Dependency.Name = r.store, fleet.RouteDependency, r.name
+	if r.answerer.Dependency.NoEnd = spec.Source.catchUp == nil; !r.answerer.Dependency.NoEnd {
 		r.answerer.CatchUp = r.catchUp
 	}
 	return errors.Join(faults...)

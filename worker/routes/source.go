@@ -5,7 +5,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // A Source is where a route's messages come from.
@@ -14,7 +14,7 @@ type Source struct {
 	// open subscribes until ctx ends. It calls broken if the subscription fails later.
 	open func(ctx context.Context, r *route, broken func(error)) (subscription, error)
 	// measure, if set, fills in how far behind the route is.
-	measure func(ctx context.Context, r *route, feed *store.Feed) error
+	measure func(ctx context.Context, r *route, feed *fleet.Feed) error
 	// catchUp, if set, returns once the messages that are there now have been passed on.
 	catchUp func(ctx context.Context, r *route) error
 	// leave, if set, tidies up after the last subscription.

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker/routes"
 )
@@ -109,7 +109,7 @@ func TestRefusedMessagesWaitAndTheLagShows(t *testing.T) {
 	require.NoError(t, rdb.Set(t.Context(), "settle:{board}:events", "in the way", 0).Err())
 	ids := addIDs(t, rdb, 0, 30)
 	first := start(t, rdb, byID)
-	awaitFeed(t, rdb, func(f store.Feed) bool {
+	awaitFeed(t, rdb, func(f fleet.Feed) bool {
 		return f.Kind == "route" && f.Name == "ids" && f.Lag == 30 && f.OldestWait > time.Second && f.Error != ""
 	})
 	require.Equal(t, 1, first.logged("WRONGTYPE"))
@@ -118,7 +118,7 @@ func TestRefusedMessagesWaitAndTheLagShows(t *testing.T) {
 	require.NoError(t, rdb.Del(t.Context(), "settle:{board}:events").Err())
 	start(t, rdb, byID)
 	awaitKeys(t, rdb, "board", ids...)
-	awaitFeed(t, rdb, func(f store.Feed) bool { return f.Lag == 0 && f.OldestWait == 0 && f.Error == "" })
+	awaitFeed(t, rdb, func(f fleet.Feed) bool { return f.Lag == 0 && f.OldestWait == 0 && f.Error == "" })
 }
 
 func TestBlockedReadsLeaveTheCallersPoolFree(t *testing.T) {
@@ -139,7 +139,7 @@ func TestStreamRouteRunsOnTheEmbeddedRedis(t *testing.T) {
 	rdb := testenv.Embedded(t)
 	r := start(t, rdb, byID)
 	awaitKeys(t, rdb, "board", addIDs(t, rdb, 0, 10)...)
-	awaitFeed(t, rdb, func(f store.Feed) bool { return f.Lag == 0 && f.Error == "" })
+	awaitFeed(t, rdb, func(f fleet.Feed) bool { return f.Lag == 0 && f.Error == "" })
 	require.Zero(t, r.logged("\n"))
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/settle/settle/internal/base/template"
@@ -23,7 +22,7 @@ func (c *catalog) enter(settings map[string]string) {
 		c.fail(fmt.Errorf("the server is PostgreSQL %d, and following a query needs %d or later", c.version, oldestVersion))
 	}
 	for name, text := range settings {
-		if !DecidesNames(name) {
+		if !database.DecidesNames(name) {
 			continue
 		}
 		parsed, _ := template.Parse(text)
@@ -34,11 +33,6 @@ func (c *catalog) enter(settings map[string]string) {
 		c.row("select set_config($1, $2, true)", []any{name, value}, new(string))
 	}
 	c.row("select oid::int8, session_user::text from pg_roles where rolname = current_user", nil, &c.role, &c.sessionRole)
-}
-
-// DecidesNames reports whether a setting can make a query read other tables, or under other policies.
-func DecidesNames(setting string) bool {
-	return slices.Contains([]string{"search_path", "role", "session_authorization"}, strings.ToLower(strings.TrimSpace(setting)))
 }
 
 // run runs one statement. The extended protocol, which a query takes, refuses a second.

@@ -10,7 +10,7 @@ import (
 	"github.com/settle/settle/internal/database/sqltext"
 )
 
-var mysql = speech{
+var mysql = dialect{
 	literal: sqltext.MySQLText, array: "json_array(%s)",
 	concat: func(terms []string) string { return "concat(" + strings.Join(terms, ", ") + ")" },
 }

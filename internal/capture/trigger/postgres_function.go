@@ -10,7 +10,7 @@ import (
 	"github.com/settle/settle/internal/database/sqltext"
 )
 
-var postgres = speech{literal: sqltext.Text, concat: joinedByBars, array: "json_build_array(%s)::text"}
+var postgres = dialect{literal: sqltext.Text, concat: joinedByBars, array: "json_build_array(%s)::text"}
 
 // mostTexts bounds what one statement's trigger holds in memory. Past it, all keys are invalidated.
 const mostTexts = 1_000_000

@@ -52,26 +52,19 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 	for _, s := range slots {
 		shapes = append(shapes, s.shape)
 	}
-	isReleased, rowTrigger, err := findReleased(ctx, db, t)
-	state.Shape = shortHash(strings.Join(append(shapes, rowTrigger.shape), " "))
+	state.Shape = shortHash(strings.Join(append(shapes, ""), " ")) // as it is stored; another text would rebuild every key
 	for _, s := range slots {
-		if isReplacedByRowTrigger := isReleased && s.depth == 0 && s.name != "truncate"; isReplacedByRowTrigger {
-			s.installed, s.enabled = rowTrigger.installed, rowTrigger.enabled
-		}
-		if gap := s.gap(t, isReleased); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
+		if gap := s.gap(t); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
 			state.Gaps = append(state.Gaps, gap)
 		}
 	}
 	if column := t.lookupInputAmong(styled); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
 		state.addGap("the triggers' function on %s writes %s in the style of each session; %s", t, sqltext.Name(column), Remedy)
 	}
-	if isReleased {
-		state.Warnings = append(state.Warnings, fmt.Sprintf("the triggers on %s are an earlier release's, which write a row for each row, and fail the app's writes if a column goes; %s", t, Remedy))
-	}
 	return state, err
 }
 
-func (s slot) gap(t *Table, isReleased bool) string {
+func (s slot) gap(t *Table) string {
 	place := t.String()
 	if s.depth > 0 {
 		place = fmt.Sprintf("%s, which inherits from %s,", s.table, t)
@@ -85,7 +78,7 @@ func (s slot) gap(t *Table, isReleased bool) string {
 		return "" // a new partition; the shape shows its TRUNCATE
 	case s.installed == "":
 		return fmt.Sprintf("the %s trigger on %s is missing; %s", s.name, place, Remedy)
-	case s.depth == 0 && !isReleased && !sameWords(s.source, t.body()):
+	case s.depth == 0 && !sameWords(s.source, t.body()):
 		return fmt.Sprintf("the triggers' function on %s is out of date; %s", place, Remedy)
 	case s.enabled != "O" && s.enabled != "A":
 		return fmt.Sprintf("the trigger %s on %s is disabled; %s", s.installed, place, Remedy)

@@ -7,8 +7,8 @@ import (
 	"github.com/settle/settle/internal/base/template"
 )
 
-// A speech is how one family of databases writes what all triggers need.
-type speech struct {
+// A dialect is how one family of databases writes what all triggers need.
+type dialect struct {
 	literal func(string) string
 	concat  func(terms []string) string
 	array   string // the function that makes a JSON array
@@ -20,34 +20,34 @@ func joinedByBars(terms []string) string { return strings.Join(terms, " || ") }
 type textOf func(column string) string
 
 // filled returns the SQL for a template. A NULL column makes it NULL.
-func (s speech) filled(t template.Template, column textOf) string {
+func (d dialect) filled(t template.Template, column textOf) string {
 	if len(t) == 0 {
 		return "''"
 	}
 	terms := make([]string, len(t))
 	for i, part := range t {
-		if terms[i] = s.literal(part.Text); part.Name != "" {
+		if terms[i] = d.literal(part.Text); part.Name != "" {
 			terms[i] = column(part.Name)
 		}
 	}
-	return s.concat(terms)
+	return d.concat(terms)
 }
 
 // text returns the SQL for what a row gives a rule: its key, prefix or tag, or its lookup's
 // arguments. It is NULL if the row gives nothing.
-func (s speech) text(rule Rule, column textOf) string {
+func (d dialect) text(rule Rule, column textOf) string {
 	lookup := rule.Target.Lookup
 	if lookup == nil {
-		return s.filled(rule.Target.Text(), column)
+		return d.filled(rule.Target.Text(), column)
 	}
 	var args, given []string
 	for _, arg := range lookup.Args {
-		args = append(args, s.filled(arg, column))
+		args = append(args, d.filled(arg, column))
 		if len(arg.Names()) > 0 {
-			given = append(given, s.filled(arg, column)+" is not null")
+			given = append(given, d.filled(arg, column)+" is not null")
 		}
 	}
-	array := fmt.Sprintf(s.array, strings.Join(args, ", "))
+	array := fmt.Sprintf(d.array, strings.Join(args, ", "))
 	if given == nil {
 		return array
 	}
@@ -55,14 +55,14 @@ func (s speech) text(rule Rule, column textOf) string {
 }
 
 // insertion returns the start of the statement that writes a rule's rows, and the values of one.
-func (s speech) insertion(rule Rule, text, cause string) (into, values string) {
+func (d dialect) insertion(rule Rule, text, cause string) (into, values string) {
 	target := rule.Target
-	aggregate, column := s.literal(target.Aggregate), "event_key"
+	aggregate, column := d.literal(target.Aggregate), "event_key"
 	switch {
 	case target.Lookup != nil:
-		return "insert into settle_lookups (aggregate, lookup, args, reason)", strings.Join([]string{aggregate, s.literal(target.Lookup.ID), text, cause}, ", ")
+		return "insert into settle_lookups (aggregate, lookup, args, reason)", strings.Join([]string{aggregate, d.literal(target.Lookup.ID), text, cause}, ", ")
 	case target.All:
-		return s.insertionOfAll(target.Aggregate, cause)
+		return d.insertionOfAll(target.Aggregate, cause)
 	case target.Prefix != nil:
 		column = "event_prefix"
 	case target.Tag != nil:
@@ -71,17 +71,17 @@ func (s speech) insertion(rule Rule, text, cause string) (into, values string) {
 	return "insert into settle_outbox (aggregate, " + column + ", reason)", strings.Join([]string{aggregate, text, cause}, ", ")
 }
 
-func (s speech) insertionOfAll(aggregate, cause string) (into, values string) {
+func (d dialect) insertionOfAll(aggregate, cause string) (into, values string) {
 	if aggregate == "" { // the tag says that the name was left out on purpose
 		return "insert into settle_outbox (aggregate, event_all, event_tag, reason)", "'', true, '', " + cause
 	}
-	return "insert into settle_outbox (aggregate, event_all, reason)", s.literal(aggregate) + ", true, " + cause
+	return "insert into settle_outbox (aggregate, event_all, reason)", d.literal(aggregate) + ", true, " + cause
 }
 
 // insertAll returns the statements that invalidate all keys of the aggregates, if a condition holds.
-func (s speech) insertAll(aggregates []string, cause, condition string) (statements []string) {
+func (d dialect) insertAll(aggregates []string, cause, condition string) (statements []string) {
 	for _, aggregate := range aggregates {
-		into, values := s.insertionOfAll(aggregate, cause)
+		into, values := d.insertionOfAll(aggregate, cause)
 		if condition == "" {
 			statements = append(statements, fmt.Sprintf("%s values (%s);", into, values))
 		} else {

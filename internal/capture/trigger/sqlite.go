@@ -12,7 +12,7 @@ import (
 	"github.com/settle/settle/internal/database/sqltext"
 )
 
-var sqlite = speech{literal: sqltext.SQLiteText, concat: joinedByBars, array: "json_array(%s)"}
+var sqlite = dialect{literal: sqltext.SQLiteText, concat: joinedByBars, array: "json_array(%s)"}
 
 func sqliteColumnOf(row string) textOf {
 	anyType := keyform.TypeOf(database.SQLite, "") // all have the same SQL

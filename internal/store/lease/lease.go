@@ -8,8 +8,6 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/settle/settle/internal/base/wake"
 )
 
 // Lua has the module "lease", for every script that touches one.
@@ -35,23 +33,22 @@ type Lease struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	ttl    time.Duration
-	timers *wake.Timers
 
 	mu       sync.Mutex
 	deadline time.Time
-	expiry   *wake.Timer
-	renewal  *wake.Timer // set by Keep
+	expiry   *time.Timer
+	renewal  *time.Timer // set by Keep
 	ended    bool
 	lost     bool
 }
 
 // Hold starts the countdown of a lease that was asked for at sent.
-func Hold(ctx context.Context, timers *wake.Timers, sent time.Time, ttl time.Duration) *Lease {
-	l := &Lease{ttl: ttl, timers: timers, deadline: sent.Add(ttl)}
+func Hold(ctx context.Context, sent time.Time, ttl time.Duration) *Lease {
+	l := &Lease{ttl: ttl, deadline: sent.Add(ttl)}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.expiry = timers.At(l.deadline, func() { l.End(ErrLost) })
+	l.expiry = time.AfterFunc(time.Until(l.deadline), func() { l.End(ErrLost) })
 	if time.Until(l.deadline) <= 0 {
 		l.end(ErrLost)
 	}
@@ -76,7 +73,7 @@ func (l *Lease) Renewed(sent time.Time, owned bool) {
 		l.end(ErrLost)
 	} else if !l.ended {
 		l.deadline = sent.Add(l.ttl)
-		l.expiry.Reset(l.deadline)
+		l.expiry.Reset(time.Until(l.deadline))
 	}
 }
 
@@ -108,7 +105,7 @@ func (l *Lease) Keep(renew func(context.Context) (owned bool, err error)) {
 		return
 	}
 	began := l.deadline.Add(-l.ttl)
-	l.renewal = l.timers.At(began.Add(every), func() {
+	l.renewal = time.AfterFunc(time.Until(began.Add(every)), func() {
 		sent := time.Now()
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), every)
 		defer cancel()
@@ -121,7 +118,7 @@ func (l *Lease) Keep(renew func(context.Context) (owned bool, err error)) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if !l.ended {
-			l.renewal.Reset(next)
+			l.renewal.Reset(time.Until(next))
 		}
 	})
 }

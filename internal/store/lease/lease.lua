@@ -1,5 +1,5 @@
--- The lease: a string with a TTL that holds its owner's token. Rebuilds, cache
--- loads and plain locks all require this file, and have no other lock logic.
+-- The lease: a string with a TTL that holds its owner's token. Cache loads,
+-- turns and plain locks all require this file. Rebuilds share its fence.
 
 local call = redis.call
 
@@ -18,20 +18,9 @@ local function release(lock, token)
   return call('GET', lock) == token and call('DEL', lock) == 1
 end
 
--- release for at most 1,000 leases in two calls. Returns which were owned.
-local function release_all(locks, tokens)
-  local holders, owned, freed = call('MGET', unpack(locks)), {}, {}
-  for i = 1, #locks do
-    owned[i] = holders[i] == tokens[i]
-    if owned[i] then freed[#freed + 1] = locks[i] end
-  end
-  if #freed > 0 then call('DEL', unpack(freed)) end
-  return owned
-end
-
 -- The fencing token after last. Following the clock keeps it rising when last is lost.
 local function fence(last, now_us)
   return string.format('%d', math.max(tonumber(last or 0) + 1, now_us))
 end
 
-return {renew = renew, acquire = acquire, release = release, release_all = release_all, fence = fence}
+return {renew = renew, acquire = acquire, release = release, fence = fence}

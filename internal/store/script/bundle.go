@@ -13,7 +13,7 @@ import (
 var shared embed.FS
 
 // Files are where a script, and the modules that it requires, are looked for.
-// The modules "args", "reply", "int" and "clock" are always there.
+// The modules "clock", "int" and "overdraw" are always there.
 type Files []fs.FS
 
 // requireLua stands in for Lua's own require, which Redis leaves out. Redis keeps
@@ -38,7 +38,7 @@ var required = regexp.MustCompile(`\brequire[ (]'([^']+)'`)
 
 // bundle returns one source of the named script and its modules. The files are
 // part of the program, so a missing one is a panic as it starts.
-func (f Files) bundle(name string, generated map[string]string) string {
+func (f Files) bundle(name string) string {
 	main := f.read(name)
 	var modules, branches, unloaded []string
 	for unread := []string{main}; len(unread) > 0; unread = unread[1:] {
@@ -47,10 +47,7 @@ func (f Files) bundle(name string, generated map[string]string) string {
 			if slices.Contains(modules, module) {
 				continue
 			}
-			text, isGenerated := generated[module]
-			if !isGenerated {
-				text = f.read(module)
-			}
+			text := f.read(module)
 			modules, unread = append(modules, module), append(unread, text)
 			branches = append(branches, fmt.Sprintf("if name == %q then\n%s\nend", module, text))
 			unloaded = append(unloaded, fmt.Sprintf("[%q] = false", module))

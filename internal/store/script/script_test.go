@@ -11,60 +11,31 @@ import (
 	"github.com/settle/settle/internal/testenv"
 )
 
-func filesOf(sources map[string]string) script.Files {
-	files := fstest.MapFS{}
-	for name, source := range sources {
-		files[name+".lua"] = &fstest.MapFile{Data: []byte(source)}
-	}
-	return script.Files{files}
-}
+var files = script.Files{fstest.MapFS{
+	"main.lua":    {Data: []byte("if ARGV[1] ~= '' then require 'never' end\nreturn {require 'counted', require('counted'), false, {'7'}}")},
+	"counted.lua": {Data: []byte("return require('int')(redis.call('INCR', KEYS[1]) + 2^52)")},
+	"never.lua":   {Data: []byte("error('it was run')")},
+	"broken.lua":  {Data: []byte("return require 'missing'")},
+}}
 
-type message struct {
-	Text   string   `lua:"text"`
-	Fence  int64    `lua:"fence,text"`
-	Set    bool     `lua:"set"`
-	Unset  bool     `lua:"unset"`
-	Items  []item   `lua:"items"`
-	Absent *int     `lua:"absent,optional"`
-	Words  []string `lua:"words"`
-}
-
-type item struct {
-	Count int    `lua:"count,optional"`
-	Name  string `lua:"name"`
-}
-
-func TestArgumentsComeBackWhole(t *testing.T) {
-	echo := script.New[message, message](filesOf(map[string]string{"echo": `return require('reply')(require 'args')`}), "echo")
-	sent := message{Text: "\x00\xff", Fence: 1<<62 + 1, Set: true, Items: []item{{0, "none"}, {7, ""}}, Words: []string{"", "last"}}
-
+func TestAModuleRunsOnceAndOnlyIfItIsReached(t *testing.T) {
 	testenv.OnBoth(t, func(t *testing.T, rdb *redis.Client) {
-		// In a pipeline first, where Redis does not know the script yet.
-		call, pipe := echo.With(nil, sent), rdb.Pipeline()
-		call.Queue(t.Context(), pipe)
-		require.NoError(t, script.Exec(t.Context(), pipe))
-		got, err := call.Run(t.Context(), rdb)
+		main := script.New(files, "main")
+		pipe := rdb.Pipeline()
+		result := main.Queue(t.Context(), rdb, pipe, []string{"n"}, script.Flag(false))
+		_, _ = pipe.Exec(t.Context()) // Redis has yet to see the script
+		reply, err := result()
 		require.NoError(t, err)
-		require.Equal(t, sent, got)
+		require.Equal(t, []any{int64(1<<52 + 1), "4503599627370497", false}, []any{reply.Int(), reply.Text(), reply.Bool()})
+		list := reply.List()
+		require.EqualValues(t, 7, list.Int())
+		require.Empty(t, reply.Text(), "past the end")
+
+		_, err = main.Run(t.Context(), rdb, []string{"n"}, script.Flag(true))
+		require.ErrorContains(t, err, "it was run")
 	})
 }
 
-func TestAModuleRunsOnceAndOnlyWhenRequired(t *testing.T) {
-	counting := script.New[script.None, script.None](filesOf(map[string]string{
-		"main":   `require 'left'; require 'shared'; if false then require 'unused' end; return true`,
-		"left":   `require 'shared'; return {}`,
-		"shared": `redis.call('INCR', KEYS[1]); return {}`,
-		"unused": `error('it ran')`,
-	}), "main")
-	testenv.OnBoth(t, func(t *testing.T, rdb *redis.Client) {
-		_, err := counting.With([]string{"runs"}, script.None{}).Run(t.Context(), rdb)
-		require.NoError(t, err)
-		require.Equal(t, "1", rdb.Get(t.Context(), "runs").Val())
-	})
-}
-
-func TestAMissingModuleStopsTheProgramAtItsStart(t *testing.T) {
-	require.PanicsWithValue(t, "script: no file is called gone.lua", func() {
-		script.New[script.None, script.None](filesOf(map[string]string{"main": `require 'gone'`}), "main")
-	})
+func TestAMissingModuleShowsAsTheProgramStarts(t *testing.T) {
+	require.PanicsWithValue(t, "script: no file is called missing.lua", func() { script.New(files, "broken") })
 }

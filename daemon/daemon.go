@@ -1,0 +1,121 @@
+// Package daemon runs a settle.yaml inside a Go program: its aggregates, its routes, and the relays
+// of its outboxes, and so its followed queries. `settle run` is this package and an HTTP server.
+//
+// It opens no port; mount the package server for that. It is the one package that links the SQL drivers.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/settle/settle/client"
+	"github.com/settle/settle/config"
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/capture/relay"
+	_ "github.com/settle/settle/internal/database/drivers" // for the file's databases
+	"github.com/settle/settle/internal/parts"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/worker"
+	"github.com/settle/settle/worker/routes"
+)
+
+// A Daemon is one replica of all that a file describes.
+type Daemon struct {
+	databases *parts.Databases
+	worker    *worker.Worker
+	router    *routes.Router
+	relays    []*relay.Relay
+}
+
+// New returns a Daemon. It connects to nothing, so that a program starts while Redis or a database
+// is down. It never closes rdb. Unless opts has a Finder, lookups run on the file's databases.
+func New(rdb redis.UniversalClient, file *config.File, opts worker.Options) (*Daemon, error) {
+	if file == nil {
+		return nil, fmt.Errorf("%w: the file is nil", event.ErrInvalid)
+	}
+	databases, err := parts.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Finder == nil {
+		opts.Finder = databases.Finder.Find
+	}
+	d := &Daemon{databases: databases}
+	if d.worker, err = worker.New(rdb, opts); err == nil {
+		c := client.New(rdb, client.Namespace(opts.Namespace), client.WaitReplicas(opts.WaitReplicas))
+		err = errors.Join(d.addRoutes(c, file, opts), d.addRelays(c, file, opts), d.addAggregates(file))
+	}
+	if err != nil {
+		databases.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Daemon) addRoutes(c *client.Client, file *config.File, opts worker.Options) (err error) {
+	d.router = routes.New(c, routes.Options{Finder: opts.Finder, Logger: opts.Logger})
+	for _, r := range file.Routes {
+		source := routes.Stream(r.Stream)
+		if r.Channel != "" {
+			source = routes.Channel(r.Channel)
+		}
+		err = errors.Join(err, d.router.Add(routes.Route{Name: r.Name, Source: source, When: r.When, Invalidate: r.Invalidate}))
+	}
+	return err
+}
+
+func (d *Daemon) addRelays(c *client.Client, file *config.File, opts worker.Options) (faults error) {
+	for _, db := range file.Databases {
+		spec, hasOutbox, err := parts.OutboxSpec(file, db.Name)
+		faults = errors.Join(faults, err)
+		if hasOutbox {
+			to := relay.Destination{Store: store.New(c.Redis(), c.Namespace()), Emit: c.Emit}
+			d.relays = append(d.relays, relay.New(db.Name, d.databases.Primaries[db.Name], spec, d.databases.Finder, to, opts.Logger))
+		}
+	}
+	return faults
+}
+
+func (d *Daemon) addAggregates(file *config.File) error {
+	for _, a := range file.Aggregates {
+		handler, handlerErr := d.databases.Handler(a)
+		policies, err := d.databases.Policies(a, d.relays)
+		if err = cmp.Or(handlerErr, err); err == nil {
+			err = d.worker.Register(a.Name, handler, policies...)
+		}
+		if err != nil {
+			return fmt.Errorf("aggregates.%s: %w", a.Name, err)
+		}
+	}
+	return nil
+}
+
+// Worker returns the worker of the file's aggregates. Give it handlers of your own before [Daemon.Run].
+func (d *Daemon) Worker() *worker.Worker { return d.worker }
+
+// Run works until ctx ends or a part fails, lets running rebuilds finish, and closes the
+// connections to the file's databases. A Daemon runs only once.
+func (d *Daemon) Run(ctx context.Context) error {
+	defer d.databases.Close()
+	running, ctx := errgroup.WithContext(ctx)
+	running.Go(func() error { return d.worker.Run(ctx) })
+	running.Go(func() error { return d.router.Run(ctx) })
+	for _, r := range d.relays {
+		running.Go(func() error { return r.Run(ctx) })
+	}
+	return running.Wait()
+}
+
+// Ready returns nil while the Daemon runs and changes flow, or else the reason.
+func (d *Daemon) Ready() error {
+	err := cmp.Or(d.worker.Ready(), d.router.Ready())
+	for _, r := range d.relays {
+		err = cmp.Or(err, r.Ready())
+	}
+	return err
+}

@@ -1,0 +1,182 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
+	"github.com/settle/settle/internal/database"
+)
+
+// A Gap is a way in which changes can pass the outbox by.
+type Gap struct {
+	Aggregates []string // that it concerns; the empty name stands for all
+	Text       string
+}
+
+// Findings are what one inspection found.
+type Findings struct {
+	Gaps     []Gap
+	Warnings []string
+
+	Forms      map[string]*keyform.Set // by aggregate
+	Shapes     map[ShapeID]string
+	HasLookups bool // their table is there
+}
+
+// A ShapeID names something that an aggregate depends on, and that can change with no trigger fired.
+type ShapeID struct{ Aggregate, of string }
+
+func (id ShapeID) String() string { return id.Aggregate + " " + id.of }
+
+// Err returns the gaps as one error, if there are any.
+func (f *Findings) Err() error {
+	var gaps []error
+	for _, gap := range f.Gaps {
+		gaps = append(gaps, errors.New(gap.Text))
+	}
+	return errors.Join(gaps...)
+}
+
+// GapOf returns a gap for each of the aggregates that one concerns.
+func (f *Findings) GapOf(aggregates []string) map[string]string {
+	gaps := map[string]string{}
+	for _, gap := range f.Gaps {
+		for _, aggregate := range aggregates {
+			if slices.Contains(gap.Aggregates, aggregate) || slices.Contains(gap.Aggregates, "") {
+				gaps[aggregate] = gap.Text
+			}
+		}
+	}
+	return gaps
+}
+
+func (f *Findings) addGap(aggregates []string, format string, args ...any) {
+	f.Gaps = append(f.Gaps, Gap{aggregates, fmt.Sprintf(format, args...)})
+}
+
+// EveryAggregate is a list of names that stands for all.
+var EveryAggregate = []string{""}
+
+// An Inspector compares what is installed in a database with a Spec. It is not safe for concurrent use.
+type Inspector struct {
+	db      *database.DB
+	spec    Spec
+	finder  *lookup.Finder
+	derived map[string]derived // by aggregate
+}
+
+type derived struct {
+	*follow.Derivation
+	at time.Time
+}
+
+// NewInspector returns an Inspector. It does not connect yet.
+func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector {
+	return &Inspector{db: db, spec: spec, finder: finder, derived: map[string]derived{}}
+}
+
+// Inspect changes nothing. An error means that it could not tell.
+func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
+	f := &Findings{Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}}
+	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectGrants} {
+		if err := step(ctx, f); err != nil {
+			return nil, err
+		}
+	}
+	// A gap that is only an outage in disguise must not be believed.
+	return f, in.db.PingContext(ctx)
+}
+
+func (in *Inspector) inspectTables(ctx context.Context, f *Findings) error {
+	if err := in.db.PingContext(ctx); err != nil {
+		return err
+	}
+	columns, err := columnsOf(ctx, in.db, OutboxTable)
+	if err != nil {
+		f.addGap(EveryAggregate, "the table settle_outbox is missing or cannot be read (%v); %s", err, trigger.Remedy)
+	} else if !slices.Contains(columns, "event_tag") {
+		f.addGap(EveryAggregate, "the table settle_outbox lacks a column; run: %s", addTagColumn)
+	} else if _, err := in.db.ExecContext(ctx, "select "+OutboxColumns+", created_at from settle_outbox limit 0"); err != nil {
+		f.addGap(EveryAggregate, "the table settle_outbox is out of date (%v); add the columns that `settle outbox sql` prints", err)
+	}
+
+	if f.HasLookups, err = in.db.HasTable(ctx, LookupsTable); err != nil {
+		return err
+	}
+	if in.spec.needsLookups() && !f.HasLookups {
+		f.addGap(EveryAggregate, "the table settle_lookups is missing; %s", trigger.Remedy)
+	}
+	if in.db.Dialect != database.Postgres {
+		return nil
+	}
+	hidden, err := database.Column[string](ctx, in.db,
+		"select name from unnest(array['settle_outbox', 'settle_lookups', 'settle_rules']) name where row_security_active(to_regclass(name))")
+	for _, table := range hidden {
+		f.addGap(EveryAggregate, "row security may hide rows of %s from the relay; disable it there, or give the relay's role BYPASSRLS", table)
+	}
+	return err
+}
+
+func (in *Inspector) formsOf(f *Findings, aggregate string) *keyform.Set {
+	if f.Forms[aggregate] == nil {
+		f.Forms[aggregate] = &keyform.Set{Pattern: in.spec.Patterns[aggregate]}
+	}
+	return f.Forms[aggregate]
+}
+
+func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.Table) (trigger.State, error) {
+	state, err := trigger.Inspect(ctx, in.db, t)
+	for _, gap := range state.Gaps {
+		f.addGap(t.Aggregates(), "%s", gap)
+	}
+	for _, aggregate := range t.Aggregates() {
+		f.Shapes[ShapeID{aggregate, fmt.Sprint(t, " ", t.IsFollowed)}] = state.Shape
+	}
+	f.Warnings = append(f.Warnings, state.Warnings...)
+	return state, err
+}
+
+func (in *Inspector) inspectByHand(ctx context.Context, f *Findings) error {
+	for _, t := range in.spec.Tables {
+		state, err := in.inspectTable(ctx, f, t)
+		if err != nil {
+			return err
+		}
+		for _, rule := range t.Rules {
+			in.addForm(ctx, f, t, rule.Target, state)
+		}
+	}
+	return nil
+}
+
+func (in *Inspector) addForm(ctx context.Context, f *Findings, t *trigger.Table, target template.Target, state trigger.State) {
+	form := keyform.NewForm(target, func(column string) keyform.Kind {
+		if kind, exists := state.Kinds[column]; exists {
+			return kind
+		}
+		return keyform.Exact // a gap says that it is missing
+	})
+	if target.Lookup != nil {
+		var err error
+		if form, err = in.finder.Try(ctx, target); err != nil {
+			f.addGap(nil, "the lookup for %s on %s fails, so each change invalidates all keys: %v", target.Aggregate, t, err)
+			return
+		}
+	}
+	// A handler spells its own tags.
+	if set := in.formsOf(f, target.Aggregate); target.Tag == nil && !target.All {
+		set.Forms = append(set.Forms, form)
+		if form.IsUnknown() {
+			f.Warnings = append(f.Warnings, fmt.Sprintf("each change of %s invalidates all keys of %s, since equal values of its key's type "+
+				"may be written differently; make the key of a column of text, integers or UUIDs, which may be a generated one", t, target.Aggregate))
+		}
+	}
+}

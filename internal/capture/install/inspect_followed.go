@@ -1,0 +1,112 @@
+package install
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/capture/trigger"
+	"github.com/settle/settle/internal/database"
+)
+
+// deriveEvery catches what no stamp shows, such as a new operator or cast.
+const deriveEvery = 10 * time.Minute
+
+// inspectFollowed checks that the installed rules cover each query as it is now, since a
+// migration can replace a view, and that the triggers and lookups carry out those rules.
+func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
+	if len(in.spec.Followed) == 0 {
+		return nil
+	}
+	installed, bookErr := readRuleBook(ctx, in.db)
+	ours := ruleBook{}
+	for _, q := range in.spec.Followed {
+		concerned := []string{q.Aggregate}
+		d, err := in.derive(ctx, q)
+		if err != nil {
+			f.addGap(concerned, "aggregates.%s.sql cannot be followed: %v", q.Aggregate, err)
+			continue
+		}
+		for _, refusal := range d.Refusals {
+			f.addGap(concerned, "%s", cannotFollow(q, refusal))
+		}
+		f.Warnings = append(f.Warnings, warningsOf(q, d)...)
+		f.Shapes[ShapeID{q.Aggregate, fmt.Sprintf("query %.4x", sha256.Sum256(fmt.Append(nil, q.Text, q.Settings, d.Role)))}] = d.Basis
+		in.addFollowedForms(f, q, d)
+
+		ours[q.Aggregate] = installed[q.Aggregate]
+		if tables := uncoveredTables(d.Rules, installed[q.Aggregate]); tables != "" {
+			f.addGap(concerned, "the installed rules of %s do not cover what it reads of %s%s; %s", q.Aggregate, tables, inBrackets(bookErr), trigger.Remedy)
+		}
+	}
+
+	for _, t := range installed.tables() {
+		if slices.ContainsFunc(t.Aggregates(), func(aggregate string) bool { return ours[aggregate] != nil }) {
+			if _, err := in.inspectTable(ctx, f, t); err != nil {
+				return err
+			}
+		}
+	}
+	names := "{" + strings.Join(slices.Collect(maps.Keys(ours.lookups())), ",") + "}"
+	missing, err := database.Column[string](ctx, in.db,
+		"select name from unnest($1::text::text[]) name where not coalesce(has_function_privilege(to_regproc(name), 'execute'), false) limit 1", names)
+	for _, name := range missing {
+		f.addGap(nil, "the function %s is missing, or the relay may not call it, so changes invalidate all keys; %s", name, trigger.Remedy)
+	}
+	return err
+}
+
+func uncoveredTables(needed, installed []follow.Rule) string {
+	var tables []string
+	for _, rule := range needed {
+		if !slices.ContainsFunc(installed, func(other follow.Rule) bool { return other.Covers(rule) }) {
+			tables = append(tables, rule.Table.String())
+		}
+	}
+	slices.Sort(tables)
+	return strings.Join(slices.Compact(tables), ", ")
+}
+
+func inBrackets(err error) string {
+	if err == nil {
+		return ""
+	}
+	return " (" + err.Error() + ")"
+}
+
+func (in *Inspector) derive(ctx context.Context, q follow.Query) (*follow.Derivation, error) {
+	if last := in.derived[q.Aggregate]; last.Derivation != nil && time.Since(last.at) < deriveEvery {
+		if isCurrent, err := last.IsCurrent(ctx, in.db.DB); isCurrent && err == nil {
+			return last.Derivation, nil
+		}
+	}
+	d, err := follow.Derive(ctx, in.db.DB, q)
+	if err == nil {
+		in.derived[q.Aggregate] = derived{d, time.Now()}
+	}
+	return d, err
+}
+
+func (in *Inspector) addFollowedForms(f *Findings, q follow.Query, d *follow.Derivation) {
+	set := in.formsOf(f, q.Aggregate)
+	set.Compared = d.Compared
+	for _, rule := range d.Rules {
+		kindOf := func(hole string) keyform.Kind {
+			for _, kind := range d.Compared[hole] {
+				if kind.IsLoose() {
+					return kind
+				}
+			}
+			return keyform.Exact // Compared sees to the others
+		}
+		if rule.Reach != follow.All {
+			set.Forms = append(set.Forms, keyform.NewForm(targetOf(q.Aggregate, rule.Reach, rule.Template()), kindOf))
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package relay
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/capture/follow"
+)
+
+const slowestCatchUpPoll = 20 * time.Millisecond
+
+// catchUp is a barrier.CatchUp. A row stays visible until some relay has sent it, so it is
+// enough that none is left of those that are visible now.
+//
+// A lookup can miss a key because of a later commit, whose own row then carries that key. So
+// while there are lookups it goes round again, once for each step that a path can have.
+func (r *Relay) catchUp(ctx context.Context) (except map[string]string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	found, err := r.currentFindings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// Redis may have lost them since the last inspection, and other processes have nothing else to go by.
+	if err := r.shareSpellings(ctx, found, r.spec.AggregatesElsewhere()); err != nil {
+		return nil, err
+	}
+	except = map[string]string{}
+	for _, gap := range found.Gaps {
+		for _, aggregate := range gap.Aggregates {
+			except[aggregate] = gap.Text
+		}
+	}
+	if except[""] != "" {
+		return except, nil
+	}
+
+	pumps := r.pumps()
+	for range follow.MostSteps + 1 {
+		highest, err := r.idsOf(ctx, pumps, "max", "true")
+		if err == nil {
+			err = r.awaitSent(ctx, pumps, highest, except)
+		}
+		if hadLookups := len(highest) > 1 && highest[1].Valid; err != nil || !hadLookups {
+			return except, err
+		}
+	}
+	return except, nil
+}
+
+// idsOf returns the highest or lowest id of each table, all from one snapshot.
+func (r *Relay) idsOf(ctx context.Context, pumps []*pump, function, condition string) ([]sql.NullInt64, error) {
+	ids, queries, into := make([]sql.NullInt64, len(pumps)), make([]string, len(pumps)), make([]any, len(pumps))
+	for i, p := range pumps {
+		queries[i], into[i] = fmt.Sprintf("(select %s(id) from %s where %s)", function, p.source.name(), condition), &ids[i]
+	}
+	return ids, r.db.QueryRowContext(ctx, "select "+strings.Join(queries, ", ")).Scan(into...)
+}
+
+func (r *Relay) awaitSent(ctx context.Context, pumps []*pump, highest []sql.NullInt64, except map[string]string) (err error) {
+	lowest, hasHurried := highest, false
+	return wake.Until(ctx, slowestCatchUpPoll, func() (isDone bool, err error) {
+		if hasHurried {
+			barred := r.sender.Barred()
+			for aggregate, cause := range barred {
+				except[aggregate] = fmt.Sprintf("Redis refuses the stream of %s: %v", aggregate, cause)
+			}
+			if lowest, err = r.idsOf(ctx, pumps, "min", r.dialect.notOf(barred)); err != nil {
+				return false, err
+			}
+		}
+		isDone, hasHurried = true, true
+		for i, p := range pumps {
+			if highest[i].Valid && lowest[i].Valid && lowest[i].Int64 <= highest[i].Int64 {
+				isDone = false
+				p.hurry.Raise()
+			}
+		}
+		return isDone, nil
+	})
+}

@@ -1,0 +1,93 @@
+package relay
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/capture/install"
+	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/trigger"
+)
+
+// sendLookups runs each lookup once, for all its rows. One that fails invalidates all instead.
+func (r *Relay) sendLookups(ctx context.Context, rows []row) (sent []row, err error) {
+	type ruleID struct{ aggregate, lookup string }
+	byRule := map[ruleID][]row{}
+	for _, next := range rows {
+		if id := (ruleID{next.inv.Aggregate, next.lookup}); next.fault == nil {
+			byRule[id] = append(byRule[id], next)
+		}
+	}
+	// The rows are held meanwhile. If the server took them back, the same ones would be as slow again.
+	inTime, cancel := context.WithTimeout(ctx, holdLimit/2)
+	defer cancel()
+	var invs []event.Invalidation
+	for _, its := range byRule {
+		last := its[len(its)-1]
+		found, err := r.lookUp(inTime, its)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if err != nil {
+			found, err = []event.Invalidation{last.inv}, fmt.Errorf("a lookup for %s, after %s, failed, so all keys were invalidated: %w", last.inv.Aggregate, last.inv.Reason, err)
+			if isNew := r.lookupFaults.note(err); isNew {
+				r.log.Error().Err(err).Msg("lookup failed")
+			}
+		}
+		for _, inv := range found {
+			inv.Reason = last.inv.Reason
+			invs = append(invs, inv)
+		}
+	}
+	return r.deliver(ctx, rows, invs)
+}
+
+var errUnknownLookup = errors.New("its trigger is of another settle.yaml; " + trigger.Remedy)
+
+func (r *Relay) lookUp(ctx context.Context, rows []row) ([]event.Invalidation, error) {
+	runs := make([]lookup.Args, len(rows))
+	for i, next := range rows {
+		if err := json.Unmarshal([]byte(next.args), &runs[i]); err != nil {
+			return nil, fmt.Errorf("its arguments are too long, or no list of texts: %w", err)
+		}
+	}
+	id := rows[0].lookup
+	if target, isDerived := install.DerivedTarget(rows[0].inv.Aggregate, id); isDerived {
+		return r.finder.Call(ctx, r.db, id, target, runs)
+	}
+	for _, rule := range r.spec.Rules() {
+		if rule.Target.Lookup != nil && rule.Target.Lookup.ID == id {
+			return r.finder.Run(ctx, rule.Target, runs)
+		}
+	}
+	return nil, errUnknownLookup
+}
+
+// lookupFaults keeps the last one for long enough to be seen.
+type lookupFaults struct {
+	mu    sync.Mutex
+	fault error
+	at    time.Time
+}
+
+func (l *lookupFaults) note(err error) (isNew bool) {
+	isNew = l.last() == nil
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.fault, l.at = err, time.Now()
+	return isNew
+}
+
+func (l *lookupFaults) last() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.at) > time.Minute {
+		return nil
+	}
+	return l.fault
+}

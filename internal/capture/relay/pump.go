@@ -1,0 +1,127 @@
+package relay
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/settle/settle/internal/base/wake"
+)
+
+const (
+	// A table that has just had rows is likely to have more, so it is looked at more often.
+	pollInterval, busyPollInterval, busyFor = 100 * time.Millisecond, 50 * time.Millisecond, 5 * time.Second
+
+	retryInterval = 500 * time.Millisecond
+	stepTimeout   = 30 * time.Second
+)
+
+// A pump empties one table.
+type pump struct {
+	*Relay
+	source rowSource
+	lanes  int
+	send   func(context.Context, []row) (sent []row, err error)
+	hurry  wake.Signal // a barrier waits
+
+	mu      sync.Mutex
+	failure error // of the last attempt
+}
+
+func newPump(r *Relay, source rowSource, lanes int, send func(context.Context, []row) ([]row, error)) *pump {
+	return &pump{Relay: r, source: source, lanes: lanes, send: send, hurry: wake.NewSignal()}
+}
+
+func (p *pump) run(ctx context.Context, exists func() bool) {
+	var lastBusy time.Time
+	for {
+		var (
+			hadRows bool
+			err     error
+		)
+		if exists() {
+			hadRows, err = p.drain(ctx)
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if p.note(err); err != nil {
+			wake.Sleep(ctx, retryInterval)
+		} else if hadRows {
+			lastBusy = time.Now()
+		}
+		if time.Since(lastBusy) < busyFor {
+			p.hurry.Wait(ctx, busyPollInterval)
+		} else {
+			p.hurry.Wait(ctx, pollInterval)
+		}
+	}
+}
+
+// drain moves rows until less than a batch is left.
+func (p *pump) drain(ctx context.Context) (hadRows bool, err error) {
+	// To look is cheaper than a transaction that finds nothing.
+	looking, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	if _, found, err := p.dialect.oldestWait(looking, p.db.DB, p.source); !found {
+		return false, err
+	}
+	switch moved, err := p.move(ctx); {
+	case err == nil && moved == 0:
+		if p.sender.Err() != nil {
+			return false, nil
+		}
+		return false, p.lastFailure() // other relays hold the rows, so nothing says that an outage is over
+	case err != nil || moved < batchSize:
+		return true, err
+	}
+	p.note(nil) // the backlog may take long
+
+	// One lane reads its batch while another sends.
+	lanes, ctx := errgroup.WithContext(ctx)
+	for range p.lanes {
+		lanes.Go(func() error {
+			for {
+				if moved, err := p.move(ctx); err != nil || moved < batchSize {
+					return err
+				}
+			}
+		})
+	}
+	return true, lanes.Wait()
+}
+
+// move moves one batch.
+func (p *pump) move(ctx context.Context) (moved int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	// Before any row is locked, since this may have to inspect the database.
+	if _, err := p.findings(ctx); err != nil {
+		return 0, err
+	}
+	err = p.dialect.take(ctx, p.db.DB, p.source, p.dialect.notOf(p.sender.Barred()), func(rows []row) ([]row, error) {
+		moved = len(rows)
+		return p.send(ctx, rows)
+	})
+	return moved, err
+}
+
+// note logs the start and the end of an outage, and nothing in between.
+func (p *pump) note(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil && p.failure == nil {
+		p.log.Error().Err(err).Str("table", p.source.name()).Msg("outbox stalled; its rows wait")
+	} else if err == nil && p.failure != nil {
+		p.log.Info().Str("table", p.source.name()).Msg("outbox flows again")
+	}
+	p.failure = err
+}
+
+func (p *pump) lastFailure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failure
+}

@@ -1,0 +1,15 @@
+package state
+
+// A Policy says when an aggregate's keys are rebuilt. The package worker describes each setting.
+type Policy struct {
+	Debounce     Millis `json:"debounce"`
+	MaxWait      Millis `json:"max_wait"`
+	Leading      bool   `json:"leading"`
+	Cooldown     Millis `json:"cooldown"`
+	TTL          Millis `json:"ttl"`
+	Refresh      Millis `json:"refresh"`
+	Lazy         bool   `json:"lazy"`
+	Concurrency  int    `json:"concurrency"`
+	MaxRequested int    `json:"max_requested"`
+	MaxAttempts  int    `json:"max_attempts,omitempty"`
+}

@@ -1,0 +1,106 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store"
+)
+
+const (
+	// HeartbeatEvery is how often a worker says that it is alive.
+	HeartbeatEvery = time.Second
+	workerPatience = 5 * HeartbeatEvery
+)
+
+// A Worker is one member of the fleet.
+type Worker struct {
+	Heard
+	ID         string                       `json:"id"`
+	Host       string                       `json:"host"`
+	PID        int                          `json:"pid"`
+	Started    time.Time                    `json:"started"`
+	Slots      int                          `json:"slots"`
+	Aggregates map[string]store.Fingerprint `json:"aggregates"`
+	Draining   bool                         `json:"draining,omitempty"` // it reads no more events
+}
+
+// Handles reports whether the worker rebuilds the aggregate.
+func (w Worker) Handles(aggregate string) bool {
+	_, handles := w.Aggregates[aggregate]
+	return handles
+}
+
+// A Pulse is the answer to a heartbeat.
+type Pulse struct {
+	Silence map[string]time.Duration // of each live worker
+	Edition string                   // changes when a worker's details may have
+}
+
+// Heartbeat says that a worker is alive. It sends the worker's details and its aggregates'
+// definitions if announce is set, or if Redis has lost them.
+func Heartbeat(ctx context.Context, s *store.Store, w *Worker, defs map[string]store.Definition, announce bool) (Pulse, error) {
+	details, args := "", []any{store.Format, rejoinTime.Milliseconds()}
+	if announce {
+		details = store.JSON(w)
+		for name, def := range defs {
+			args = append(args, catalogKey(s), name, store.JSON(def))
+			if def.Tags {
+				args = append(args, taggedKey(s), name, "1")
+			}
+			if dependency := sourceDependency(name, def.Wiring); dependency.Targets != nil {
+				args = append(args, dependenciesKey(s), dependency.id(), store.JSON(dependency))
+			}
+		}
+	}
+	reply, err := workers.beat(ctx, s, w.ID, details, args...)
+	if err = cmp.Or(err, s.JudgeFormat(reply.Text())); err != nil {
+		return Pulse{}, err
+	}
+	if isKnown := reply.Bool(); !isKnown {
+		return Heartbeat(ctx, s, w, defs, true)
+	}
+	now, pulse := state.Time(reply.Int()), Pulse{Edition: reply.Text(), Silence: map[string]time.Duration{}}
+	for heard := reply.List(); len(heard) > 0; {
+		if id, silence := heard.Text(), now.Sub(state.Time(heard.Int())).Duration(); silence <= workerPatience {
+			pulse.Silence[id] = silence
+		}
+	}
+	return pulse, nil
+}
+
+// WorkersChannel is where a worker's ID is published when its details have changed.
+func WorkersChannel(s *store.Store) string {
+	_, details := workers.keys(s)
+	return details
+}
+
+// Leave takes a worker out of the registry at once.
+func Leave(ctx context.Context, s *store.Store, id string) error {
+	heard, details := workers.keys(s)
+	pipe := s.Redis().Pipeline()
+	pipe.ZRem(ctx, heard, id)
+	pipe.HDel(ctx, details, id)
+	_, err := pipe.Exec(ctx)
+	return cmp.Or(err, s.Redis().Publish(ctx, WorkersChannel(s), id).Err())
+}
+
+// Workers lists the live workers.
+func Workers(ctx context.Context, s *store.Store) ([]Worker, error) {
+	return members[Worker](ctx, s, workers, workerPatience)
+}
+
+// LostWorkers lists those that lately fell silent without leaving.
+func LostWorkers(ctx context.Context, s *store.Store) ([]Worker, error) {
+	all, err := members[Worker](ctx, s, workers, workers.remembered)
+	return slices.DeleteFunc(all, func(w Worker) bool { return w.SilentFor <= workerPatience }), err
+}
+
+// IsHandled reports whether a live worker handles the aggregate.
+func IsHandled(ctx context.Context, s *store.Store, aggregate string) (bool, error) {
+	live, err := Workers(ctx, s)
+	return slices.ContainsFunc(live, func(w Worker) bool { return w.Handles(aggregate) }), err
+}
