@@ -28,6 +28,7 @@ type options struct {
 	redisServer string
 	profile     string
 	write       string
+	against     string // the commit that stands for the release
 
 	releaseProgram string // this program, built against the release
 }
@@ -49,6 +50,7 @@ func main() {
 	flag.StringVar(&o.redisServer, "redis-server", "redis-server", "the Redis or Valkey `program`")
 	flag.StringVar(&o.profile, "profile", "", "write each Go process's CPU profile, and Redis's command statistics, to this `directory`")
 	flag.StringVar(&o.write, "write", "", "replace the figures in benchmarks.md and img/bench.svg under this `directory`")
+	flag.StringVar(&o.against, "against", releaseCommit, "the `commit` that runs as the release")
 	flag.Parse()
 
 	if err := run(o); err != nil {

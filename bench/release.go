@@ -9,13 +9,14 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/settle/settle/bench/system"
 )
 
 const (
-	// releaseCommit is the latest release, which the checkout is held to.
-	releaseCommit = "b0c31293c394e00c125026272c20f6e8c4b74786"
+	// releaseCommit is the latest release, which the checkout is held to unless -against names another.
+	releaseCommit = "f196434c076219a64d67eebbbd474ab3611b920f"
 	settleModule  = "github.com/settle/settle"
 )
 
@@ -27,7 +28,10 @@ func (o *options) prepareRelease(ctx context.Context, dir string, progress io.Wr
 	if !slices.ContainsFunc(o.chosen(), isRelease) {
 		return nil
 	}
-	if err := findRelease(ctx); err != nil {
+	commit, err := findCommit(ctx, o.against)
+	if err != nil && o.against != releaseCommit {
+		return err
+	} else if err != nil {
 		fmt.Fprintf(progress, "bench: leaving out the release and its targets: %v\n", err)
 		o.systems = slices.DeleteFunc(slices.Clone(o.systems), isRelease)
 		if len(o.chosen()) == 0 {
@@ -35,27 +39,29 @@ func (o *options) prepareRelease(ctx context.Context, dir string, progress io.Wr
 		}
 		return nil
 	}
-	o.releaseProgram, err = buildRelease(ctx, dir)
+	o.against = commit
+	o.releaseProgram, err = buildRelease(ctx, dir, commit)
 	return err
 }
 
-func findRelease(ctx context.Context) error {
-	if exec.CommandContext(ctx, "git", "cat-file", "-e", releaseCommit+"^{commit}").Run() != nil {
-		return fmt.Errorf("git cannot find commit %.7s; it needs a clone with the whole history", releaseCommit)
+// findCommit returns the full hash of a commit, a tag or a branch.
+func findCommit(ctx context.Context, name string) (string, error) {
+	hash, err := exec.CommandContext(ctx, "git", "rev-parse", "--verify", "--end-of-options", name+"^{commit}").Output()
+	if err != nil {
+		return "", fmt.Errorf("git cannot find commit %q; it needs a clone with the whole history", name)
 	}
-	return nil
+	return strings.TrimSpace(string(hash)), nil
 }
 
 // buildRelease compiles this program again, against the released Settle. The
 // harness and the libraries stay the checkout's, so that only Settle differs.
-// The baseline tag leaves out what only the checkout can compile.
-func buildRelease(ctx context.Context, dir string) (program string, err error) {
-	source, err := releaseSource(ctx)
+func buildRelease(ctx context.Context, dir, commit string) (program string, err error) {
+	source, err := releaseSource(ctx, commit)
 	if err != nil {
 		return "", err
 	}
 	program, modfile := filepath.Join(dir, "bench"), filepath.Join(dir, "go.mod")
-	build := []string{"go", "build", "-modfile", modfile, "-mod=mod", "-tags=baseline", "-buildvcs=false", "-o", program}
+	build := []string{"go", "build", "-modfile", modfile, "-mod=mod", "-buildvcs=false", "-o", program}
 	if builtWithRace() {
 		build = append(build, "-race")
 	}
@@ -67,13 +73,13 @@ func buildRelease(ctx context.Context, dir string) (program string, err error) {
 
 // releaseSource unpacks the release once, in the user's cache. Go's build cache
 // goes by a package's path, so a new folder would be compiled again on every run.
-func releaseSource(ctx context.Context) (string, error) {
+func releaseSource(ctx context.Context, commit string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
 	cache = filepath.Join(cache, "settle-bench")
-	source := filepath.Join(cache, releaseCommit)
+	source := filepath.Join(cache, commit)
 	if _, err := os.Stat(source); err == nil {
 		return source, nil
 	}
@@ -88,7 +94,7 @@ func releaseSource(ctx context.Context) (string, error) {
 	defer os.RemoveAll(scratch)
 	archive := filepath.Join(scratch, "settle.tar")
 	err = runSteps(ctx,
-		[]string{"git", "-C", "..", "archive", "--prefix=settle/", "-o", archive, releaseCommit},
+		[]string{"git", "-C", "..", "archive", "--prefix=settle/", "-o", archive, commit},
 		[]string{"tar", "-xf", archive, "-C", scratch})
 	if err != nil {
 		return "", err

@@ -15,12 +15,12 @@ import (
 )
 
 func TestReleaseRunsFromItsOwnSource(t *testing.T) {
-	if err := findRelease(t.Context()); err != nil {
+	if _, err := findCommit(t.Context(), releaseCommit); err != nil {
 		t.Skip(err)
 	}
 	t.Parallel()
 	o := small(t, system.Release)
-	o.works = []*work{distinct, lock}
+	o.works, o.against = []*work{distinct, lock}, releaseCommit[:10]
 	require.NoError(t, o.prepareRelease(t.Context(), t.TempDir(), io.Discard))
 
 	build, err := buildinfo.ReadFile(o.releaseProgram)
@@ -36,11 +36,14 @@ func TestReleaseRunsFromItsOwnSource(t *testing.T) {
 
 func TestReleaseIsLeftOutWithoutTheHistory(t *testing.T) {
 	t.Setenv("GIT_DIR", t.TempDir())
-	o := options{works: works, systems: []*system.System{system.Settle, system.Release}}
+	o := options{works: works, systems: []*system.System{system.Settle, system.Release}, against: releaseCommit}
 	var said strings.Builder
 	require.NoError(t, o.prepareRelease(t.Context(), t.TempDir(), &said))
 	require.Equal(t, []*system.System{system.Settle}, o.systems)
 	require.Contains(t, said.String(), "leaving out the release")
+
+	o.systems, o.against = []*system.System{system.Release}, "v9"
+	require.ErrorContains(t, o.prepareRelease(t.Context(), t.TempDir(), &said), `cannot find commit "v9"`)
 }
 
 func TestReleaseRunsWhereverSettleDoes(t *testing.T) {

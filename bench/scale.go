@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 
 // backlog fills Settle's stream while no worker runs. The limit's figure is the
 // filling. Settle's runs from the workers' start until every event is
-// acknowledged and every key is fresh.
+// marked and every key is fresh.
 func backlog(events int) func(context.Context, *trial) (result, error) {
 	return func(ctx context.Context, t *trial) (result, error) {
 		p, err := t.setUp(ctx, 0, system.Load{Events: events, Keys: 1000, Batch: batch, Senders: batchSenders})
@@ -37,12 +38,7 @@ func backlog(events int) func(context.Context, *trial) (result, error) {
 		if err := t.startWorkers(ctx, workers); err != nil {
 			return result{}, err
 		}
-		err = until(ctx, "the backlog is acknowledged", func() (bool, error) {
-			groups, err := t.rdb.XInfoGroups(ctx, system.EventStream(measured)).Result()
-			return slices.ContainsFunc(groups, func(group redis.XInfoGroup) bool {
-				return group.LastDeliveredID == stream.LastGeneratedID && group.Pending == 0
-			}), err
-		})
+		err = until(ctx, "the backlog is marked", func() (bool, error) { return t.hasMarked(ctx, stream.LastGeneratedID) })
 		if err != nil {
 			return result{}, err
 		}
@@ -53,6 +49,17 @@ func backlog(events int) func(context.Context, *trial) (result, error) {
 		}
 		return t.follow(ctx, sent, cpu)
 	}
+}
+
+// hasMarked reports whether the workers are done with the events up to last. The checkout
+// says so with a cursor, and the release by acknowledging them.
+func (t *trial) hasMarked(ctx context.Context, last string) (bool, error) {
+	cursor, err := t.rdb.HGet(ctx, "settle:{"+measured+"}:state", "\xffcursor").Result()
+	if !errors.Is(err, redis.Nil) {
+		return cursor == last, err
+	}
+	groups, err := t.rdb.XInfoGroups(ctx, system.EventStream(measured)).Result()
+	return slices.ContainsFunc(groups, func(group redis.XInfoGroup) bool { return group.LastDeliveredID == last && group.Pending == 0 }), err
 }
 
 // footprint has one worker build many keys, and weighs it and Redis.

@@ -41,7 +41,7 @@ func describeSetting(ctx context.Context, o options) string {
 		moduleVersion("hibiken/asynq"), moduleVersion("riverqueue/river"), find(`"version": "(.*?)"`, file(bullMQManifest)),
 		moduleVersion("bsm/redislock"), moduleVersion("go-redsync/redsync/v4"), moduleVersion("redis/go-redis/v9")))
 	if o.releaseProgram != "" {
-		row(&b, "The release", fmt.Sprintf("commit %.7s", releaseCommit))
+		row(&b, "The release", fmt.Sprintf("commit %.7s", o.against))
 	}
 	return b.String()
 }

@@ -43,6 +43,7 @@ var (
 	medianColumn      = column{title: "Median ms", measure: func(r result) float64 { return r.median }, format: figure}
 	earliestColumn    = column{title: "Earliest ms", measure: func(r result) float64 { return r.earliest }, format: figure, spread: true}
 	longestWaitColumn = column{title: "Longest wait, ms", measure: func(r result) float64 { return r.longestWait }, format: figure, better: lower, spread: true}
+	slowReadColumn    = column{title: "P99 ms", measure: longestWaitColumn.measure, format: figure, better: lower, spread: true}
 	workerColumn      = column{title: "Worker's peak MiB", measure: func(r result) float64 { return r.workerBytes / (1 << 20) }, format: figure, better: lower}
 	bytesColumn       = column{title: "Redis bytes a key, at rest", measure: func(r result) float64 { return r.bytesPerKey }, format: figure, better: lower, steady: true}
 	peakColumn        = column{title: "At the peak", measure: func(r result) float64 { return r.peakPerKey }, format: figure}

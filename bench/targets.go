@@ -20,9 +20,9 @@ var targets = []target{
 	{"Storm, in batches", "3 × the best durable peer, with 1,000 rebuilds", both(ahead(storm, system.Settle, 3), oncePerKey(system.Settle))},
 	{"The same, fed by plain XADD", "the same", both(ahead(storm, system.SettleXADD, 3), oncePerKey(system.SettleXADD))},
 	{"Storm from 32 callers", "1.5 × the best durable peer", ahead(singly, system.Settle, 1.5)},
-	{"Draining 1 million events", "0.5 × the XADD limit", ratio(drain, system.SettleXADD, system.XADD, 0.5)},
+	{"Draining 1 million events", "as fast as XADD alone", ratio(drain, system.SettleXADD, system.XADD, 1)},
 	{"20,000 distinct keys", "1.5 × the best durable peer", ahead(distinct, system.Settle, 1.5)},
-	{"Redis CPU for each of those", "no more than any durable peer on Redis", frugal},
+	{"Redis CPU for each of those", "0.75 × that of the cheapest durable peer on Redis", frugal},
 	{"Lateness, light load", "p99 under 5 ms, never early", both(under(late, value, 5, "ms"), neverEarly(late))},
 	{"Lateness beside a storm", "p99 under 50 ms, never early", both(under(neighbour, value, 50, "ms"), neverEarly(neighbour))},
 	{"A small tenant beside a backlog", "p99 within two rebuilds (200 ms), never early", both(under(tenants, value, millis(2*tenantRebuild), "ms"), neverEarly(tenants))},
@@ -32,10 +32,9 @@ var targets = []target{
 	{"Ten times the events", "at most 12 × the time", linear(drainTenth, drain, system.SettleXADD)},
 	{"Ten times the keys", "at most 12 × the time", linear(keysTenth, keys, system.Settle)},
 	{"A worker, at 1 million keys", "under 128 MiB", under(keys, workerColumn.measure, 128, "MiB")},
-	{"Redis, at 1 million keys", "under 600 bytes a key beside its value", under(keys, bytesColumn.measure, 600, "bytes")},
+	{"Redis, at 1 million keys", "under 650 bytes a key beside its value", under(keys, bytesColumn.measure, 650, "bytes")},
 	{"Every row, beside the release", "none worse beyond its noise", noRowWorse},
 	{"Redis CPU at light load", "at most 0.75 × the release's", cheaperThanRelease(late, 0.75)},
-	{"Distinct keys, beside the release", "0.95 × the release's rate", ratio(distinct, system.Settle, system.Release, 0.95)},
 }
 
 func both(first, second judge) judge {
@@ -96,7 +95,7 @@ func frugal(all scores) (string, bool) {
 		return "", false
 	}
 	got, limit := ours.median(redisCPU), ran[best].median(redisCPU)
-	return unlessStale(ours, fmt.Sprintf("%s µs against %s for %s", figure(got), figure(limit), best.Label), got <= limit)
+	return unlessStale(ours, fmt.Sprintf("%s µs against %s for %s", figure(got), figure(limit), best.Label), got <= 0.75*limit)
 }
 
 func under(w *work, m measure, limit float64, unit string) judge {

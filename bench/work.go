@@ -46,7 +46,7 @@ type result struct {
 	accepted        float64 // events a second, as the producer saw it
 
 	earliest, median float64 // lateness, in milliseconds
-	longestWait      float64 // for a lock, in milliseconds
+	longestWait      float64 // for a lock, or p99 for a read, in milliseconds
 
 	workerBytes, bytesPerKey, peakPerKey float64
 }
@@ -116,6 +116,19 @@ var (
 		run:     besideBacklog,
 		columns: []column{medianColumn, earliestColumn, bothTenantsColumn, rebuildsColumn, staleColumn},
 	}
+	hot = &work{
+		name: "hot", title: "32 readers of fresh values, on 200 keys that take 5,000 events a second",
+		unit: "reads/s", better: higher, per: "read", debounce: 50 * time.Millisecond,
+		systems: []*system.System{system.Settle, system.Release},
+		run:     hotKeys(0),
+		columns: []column{medianColumn, slowReadColumn, rebuildsColumn, staleColumn},
+	}
+	hotFar = &work{
+		name: "hot-far", title: "The same with 5 ms more to Redis and back",
+		unit: hot.unit, better: higher, per: hot.per, debounce: hot.debounce, systems: hot.systems,
+		run:     hotKeys(5 * time.Millisecond),
+		columns: hot.columns,
+	}
 	midRebuild = &work{
 		name: "mid-rebuild", title: "100 keys changed during their rebuild",
 		unit: "keys left stale", systems: queues(system.River),
@@ -163,6 +176,6 @@ var (
 )
 
 var works = []*work{
-	storm, singly, distinct, drain, drainTenth, late, neighbour, tenants, midRebuild, lock, handOver,
+	storm, singly, distinct, drain, drainTenth, late, neighbour, tenants, hot, hotFar, midRebuild, lock, handOver,
 	clusterOfOne, clusterOfThree, keysTenth, keys,
 }

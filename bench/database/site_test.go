@@ -18,7 +18,7 @@ import (
 const rounds = 3
 
 func TestMain(m *testing.M) {
-	if err := os.Chdir("../.."); err != nil { // where the daemon and the release are built from
+	if err := os.Chdir("../.."); err != nil { // where the daemon is built from
 		panic(err)
 	}
 	m.Run()
@@ -40,8 +40,8 @@ func newSite(b *testing.B, schema, yaml string) *site {
 	return s
 }
 
-func (s *site) install(binary string) *site {
-	cmd := testenv.CommandOf(s, binary, s.redis.URL(), "outbox", "sql")
+func (s *site) install() *site {
+	cmd := testenv.CommandOf(s, testenv.Binary(s), s.redis.URL(), "outbox", "sql")
 	require.NoError(s, os.WriteFile(filepath.Join(cmd.Dir, "settle.yaml"), []byte(s.yaml), 0o600))
 	script, err := cmd.Output()
 	require.NoError(s, err)

@@ -44,11 +44,11 @@ func BenchmarkPgbench(b *testing.B) {
 		}
 	}
 	const query = "select abalance from pgbench_accounts where aid = $1"
-	relayed := prepare(followed(query)).install(testenv.Binary(b))
+	relayed := prepare(followed(query)).install()
 	compare(b, "tx/s",
 		contender{"no triggers", rate(prepare(""))},
-		contender{"the release's triggers", rate(prepare(byHand("pgbench_accounts", "aid", "abalance")).install(testenv.ReleasedBinary(b)))},
-		contender{"followed", rate(prepare(followed(query)).install(testenv.Binary(b)))},
+		contender{"listed", rate(prepare(byHand("pgbench_accounts", "aid", "abalance")).install())},
+		contender{"followed", rate(prepare(followed(query)).install())},
 		contender{"followed, with a daemon", func() float64 {
 			defer relayed.start().Stop()
 			return rate(relayed)()
@@ -70,24 +70,23 @@ func BenchmarkBulkUpdate(b *testing.B) {
 	}
 	compare(b, "s",
 		contender{"no triggers", cpu(newSite(b, orders, ""))},
-		contender{"the release's triggers", cpu(newSite(b, orders, byHand("orders", "seller", "cents")).install(testenv.ReleasedBinary(b)))},
-		contender{"followed", cpu(newSite(b, orders, followed("select sum(cents) from orders where seller = $1")).install(testenv.Binary(b)))})
+		contender{"listed", cpu(newSite(b, orders, byHand("orders", "seller", "cents")).install())},
+		contender{"followed", cpu(newSite(b, orders, followed("select sum(cents) from orders where seller = $1")).install())})
 }
 
 const tracker = `create table issues as select i as id, i as project from generate_series(1, 300) i; alter table issues add primary key (id);
 	create table comments (issue int); create index on comments (issue)`
 
-// BenchmarkCommitToValue goes through a lookup. The release has none, so its trigger names the key.
+// BenchmarkCommitToValue goes through a lookup, beside a listed trigger that names the key.
 func BenchmarkCommitToValue(b *testing.B) {
 	const query, debounce = "select count(*) from comments c join issues i on i.id = c.issue where project = $1", 300 * time.Millisecond
 	yaml := strings.Replace(followed(query), "lazy: true, ", "", 1)
-	for name, binary := range map[string]string{"followed": testenv.Binary(b), "release": testenv.ReleasedBinary(b)} {
+	for _, name := range []string{"followed", "listed"} {
 		s := newSite(b, tracker, yaml)
-		if name == "release" {
+		if name == "listed" {
 			s.yaml = strings.Replace(s.yaml, "follow: true, ", "", 1) + "\n" + byHand("comments", "issue", "issue")
 		}
-		daemon := testenv.NewDaemon(b, s.install(binary).redis.URL(), s.yaml)
-		daemon.Binary = binary
+		daemon := testenv.NewDaemon(b, s.install().redis.URL(), s.yaml)
 		daemon.Start()
 		daemon.AwaitReady()
 		time.Sleep(time.Second) // the installation's own invalidation passes
@@ -116,7 +115,7 @@ func BenchmarkSettledRead(b *testing.B) {
 aggregates:
   a: {debounce: 50ms, on_change: [{aggregate: b, key: '{key}'}], sql: &sql {database: main, result: value, args: ['{key}'], query: "select count(*) from comments where issue = $1"}}
   b: {debounce: 50ms, sql: *sql}
-`+byHand("comments", "issue", "issue")).install(testenv.Binary(b))
+`+byHand("comments", "issue", "issue")).install()
 	s.start()
 	s.start()
 	read := func(want int) time.Duration {

@@ -11,7 +11,7 @@ import (
 )
 
 // SpecVariable is the environment variable that makes a process a worker, a
-// producer or a locker. It holds a [Spec] as JSON.
+// producer, a locker or a crowd. It holds a [Spec] as JSON.
 const SpecVariable = "SETTLE_BENCH_SPEC"
 
 // Concurrency is how many rebuilds one worker runs at once: Settle's default.
@@ -22,7 +22,8 @@ const Concurrency = 64
 // A child prints "ready TIME" once it is, with the time at which it began to
 // start. A worker prints "KEY START END" for each rebuild until its input ends.
 // A producer waits for its input to end, sends its load and prints a [Sent].
-// A locker starts at once, and prints only its [Turns]. All times are Unix microseconds.
+// A locker starts at once, and prints only its [Turns]; a crowd, its [Reads].
+// All times are Unix microseconds.
 type Spec struct {
 	System      string
 	Redis       string   // host:port
@@ -37,6 +38,7 @@ type Spec struct {
 	Hold        bool          // rebuilds count themselves in HeldKey, then wait for ReleaseKey
 	Load        *Load         // makes it a producer
 	Contest     *Contest      // makes it a locker
+	Crowd       *Crowd        // makes it readers
 	Profile     string        // where to write a CPU profile
 }
 
@@ -69,6 +71,8 @@ func runChild(ctx context.Context, text string) error {
 		return produce(ctx, All[at], spec)
 	case spec.Contest != nil:
 		return contend(ctx, All[at], spec)
+	case spec.Crowd != nil:
+		return read(ctx, spec)
 	default:
 		return work(ctx, All[at], spec)
 	}

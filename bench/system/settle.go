@@ -57,7 +57,7 @@ func settleWork(ctx context.Context, spec Spec, rebuild rebuildFunc) error {
 	})
 	policies := []worker.Policy{worker.Debounce(spec.Debounce)}
 	if spec.Tenants {
-		policies = append(policies, tenantPolicies...)
+		policies = append(policies, worker.KeyPattern("(?P<org>[^/]+)/.*"), worker.FairBy("{org}"))
 	}
 	for _, aggregate := range spec.Queues {
 		w.Handle(aggregate, handler, policies...)
