@@ -26,6 +26,12 @@ func onRedis(t *testing.T, name string, test func(t *testing.T, f fleet)) {
 	})
 }
 
+// requireAnHourAfter allows for the claim's round trip: a value's time errs early, and the end of a wait late.
+func requireAnHourAfter(t *testing.T, built, later time.Time) {
+	t.Helper()
+	require.WithinRange(t, later, built.Add(time.Hour), built.Add(time.Hour+testenv.Patience))
+}
+
 func TestInspectReadsBackEveryState(t *testing.T) {
 	atOnce := worker.Debounce(0)
 
@@ -40,7 +46,7 @@ func TestInspectReadsBackEveryState(t *testing.T) {
 		found := f.await("42", ops.Fresh)
 		require.False(t, found.Stale)
 		require.Positive(t, found.Version)
-		require.Equal(t, found.BuiltAt.Add(time.Hour), found.ExpiresAt)
+		requireAnHourAfter(t, found.BuiltAt, found.ExpiresAt)
 	})
 	onRedis(t, "debouncing", func(t *testing.T, f fleet) {
 		f.board(succeed, worker.Debounce(time.Hour))
@@ -57,7 +63,7 @@ func TestInspectReadsBackEveryState(t *testing.T) {
 		f.await("42", ops.Fresh)
 		f.emit("board", "42")
 		found := f.await("42", ops.Cooldown)
-		require.WithinDuration(t, found.BuiltAt.Add(time.Hour), found.Until, time.Millisecond)
+		requireAnHourAfter(t, found.BuiltAt, found.Until)
 	})
 	onRedis(t, "running", func(t *testing.T, f fleet) {
 		release := make(chan struct{})

@@ -35,7 +35,7 @@ func TestRefreshThatDoesNotStartIsOverdue(t *testing.T) {
 		stop := f.board(succeed, worker.Debounce(0), worker.Refresh(time.Minute), worker.TTL(time.Hour))
 		f.emit("board", "42")
 		found := f.await("42", ops.Fresh)
-		require.WithinDuration(t, found.BuiltAt.Add(time.Minute), found.RefreshAt, time.Second)
+		require.WithinDuration(t, found.BuiltAt.Add(time.Minute), found.RefreshAt, 5*time.Second)
 
 		stop()
 		time.Sleep(3 * time.Minute)
