@@ -64,11 +64,7 @@ func (a *aggregate) readCursor(ctx context.Context) (cursor state.ID, err error)
 	} else if err != nil {
 		return cursor, err
 	}
-	for _, group := range groups.Val() {
-		if group.Name == store.Group {
-			cursor, _ = state.ParseID(group.LastDeliveredID)
-		}
-	}
+	cursor = queue.LastDelivered(groups.Val())
 	switch oldest, isPending := state.ParseID(pending.Val().Lower); {
 	case !isPending || cursor.Before(oldest):
 		return cursor, nil

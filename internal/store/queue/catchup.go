@@ -19,11 +19,15 @@ func (q *Queue) CatchUp(ctx context.Context, parse Parser) (Marked, error) {
 	if err != nil {
 		return Marked{}, err
 	}
-	var delivered state.ID
+	return q.MarkUpTo(ctx, LastDelivered(groups), parse)
+}
+
+// LastDelivered returns the last event that the workers' group has handed out, if it is among the groups.
+func LastDelivered(groups []redis.XInfoGroup) (id state.ID) {
 	if i := slices.IndexFunc(groups, isOurGroup); i >= 0 {
-		delivered, _ = state.ParseID(groups[i].LastDeliveredID)
+		id, _ = state.ParseID(groups[i].LastDeliveredID)
 	}
-	return q.MarkUpTo(ctx, delivered, parse)
+	return id
 }
 
 func isOurGroup(g redis.XInfoGroup) bool { return g.Name == store.Group }

@@ -196,8 +196,7 @@ func (q *Queue) reap(ctx context.Context, text string) error {
 	if err := tx.fetch(ctx, claimField(text)); err != nil {
 		return err
 	}
-	keys := strings.Split(tx.known[claimField(text)], store.Separator)
-	keys = keys[:len(keys)-1]
+	keys := split(tx.known[claimField(text)])
 	if err := tx.look(ctx, slices.Clip(keys)...); err != nil {
 		return err
 	}

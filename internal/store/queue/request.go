@@ -198,7 +198,4 @@ func (q *Queue) Prolong(ctx context.Context, key string, value *values.Value) er
 }
 
 // DoneKeys lists the awaited keys that a message of the done channel names.
-func DoneKeys(message string) []string {
-	keys := strings.Split(strings.TrimPrefix(message, "+"), store.Separator)
-	return keys[:len(keys)-1]
-}
+func DoneKeys(message string) []string { return split(strings.TrimPrefix(message, "+")) }

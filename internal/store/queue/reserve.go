@@ -1,7 +1,6 @@
 package queue
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/settle/settle/internal/state"
@@ -27,8 +26,8 @@ func (tx *transaction) reserve(key string, leaseEnds state.Time) {
 // giveWay makes the step lose for as long as the key is reserved.
 func (tx *transaction) giveWay(key string) {
 	field := reservedField(key)
-	until, _ := strconv.ParseInt(tx.known[field], 10, 64)
-	if hasLapsed := until != 0 && state.Time(until) <= tx.now; hasLapsed {
+	until := state.Time(tx.number(field))
+	if hasLapsed := until != 0 && until <= tx.now; hasLapsed {
 		tx.get(field)
 		tx.set(field, "")
 		return
