@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
@@ -22,7 +23,11 @@ type Value struct {
 	ContentType string
 	Version     int64 // rises whenever the result changes
 	BuiltAt     time.Time
-	Stale       bool // an invalidation waits for its rebuild
+	// Stale says that an invalidation waits for its rebuild, or that the value is unproved. If
+	// it is false, the value reflects every change that is older than the aggregate's max_lag.
+	Stale    bool
+	AsOf     time.Time // the value reflects every change that committed before
+	Unproved *Doubt    // nil unless it is
 }
 
 // A GetOption makes a read wait for more than a value.
@@ -34,6 +39,8 @@ type need struct {
 	settled   bool
 	noWait    bool
 	needsData func(version int64) bool // nil for always
+
+	reached proof.Reached // by a settled read
 }
 
 func needOf(opts []GetOption) (n need) {
@@ -83,12 +90,14 @@ func (c *Client) Get(ctx context.Context, aggregate, key string, opts ...GetOpti
 	)
 	switch {
 	case n.settled:
-		err = c.barrier.Reach(ctx, aggregate)
+		n.reached, err = c.barrier.Reach(ctx, aggregate)
 	case n.isPlain() && c.shared != nil:
 		stored, err = c.shared.read(ctx, ref, n.needsData)
 	case n.isPlain():
 		stored, err = values.Get(ctx, c.store, aggregate, key)
 	}
+	stored, err = c.awaitUnlessStored(ctx, ref, n, stored, err)
+	c.reprove(ctx, n, []Ref{ref}, []*values.Value{stored})
 	return c.conclude(ctx, ref, n, stored, err)
 }
 
@@ -99,15 +108,38 @@ func (n need) check() error {
 	return nil
 }
 
-// conclude waits for the value unless it is stored already.
-func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *values.Value, err error) (Value, error) {
+func (c *Client) awaitUnlessStored(ctx context.Context, ref Ref, n need, stored *values.Value, err error) (*values.Value, error) {
 	switch {
 	case stored != nil || err != nil:
+		return stored, err
 	case n.noWait:
-		err = ErrNotStored
-	default:
-		stored, err = c.await(ctx, ref, n)
+		return nil, ErrNotStored
 	}
+	if stored, err = c.await(ctx, ref, n); err == nil && n.reached.AsOf != 0 {
+		stored = new(*stored) // other waiters share it
+		stored.Settle(n.reached.AsOf)
+	}
+	return stored, err
+}
+
+// reprove asks for those of one aggregate's values to be rebuilt that are unproved and due. It does not wait for that.
+func (c *Client) reprove(ctx context.Context, n need, refs []Ref, stored []*values.Value) {
+	var (
+		keys []string
+		last *values.Value
+	)
+	for i, value := range stored {
+		if value != nil && value.IsDueAgain && !n.noWait && c.asked.first(refs[i]) {
+			keys, last = append(keys, refs[i].Key), value
+		}
+	}
+	if last != nil {
+		_ = queue.Of(c.store, refs[0].Aggregate).Reprove(ctx, last.Proof, keys) // the next read asks again
+	}
+}
+
+// conclude returns what a read has found.
+func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *values.Value, err error) (Value, error) {
 	if err != nil {
 		return Value{}, fmt.Errorf("%s/%s: %w", ref.Aggregate, ref.Key, err)
 	}
@@ -115,7 +147,10 @@ func (c *Client) conclude(ctx context.Context, ref Ref, n need, stored *values.V
 		_ = queue.Of(c.store, ref.Aggregate).Prolong(ctx, ref.Key, stored) // the value is good either way
 	}
 
-	value := Value{Data: stored.Data, ContentType: stored.ContentType, Version: stored.Version, BuiltAt: stored.BuiltAt, Stale: stored.Stale}
+	value := Value{
+		Data: stored.Data, ContentType: stored.ContentType, Version: stored.Version, BuiltAt: stored.BuiltAt,
+		Stale: stored.IsStale(), AsOf: stored.AsOf.UTC(), Unproved: doubtOf(stored.Doubt),
+	}
 	if stored.Absent {
 		return value, fmt.Errorf("%s/%s: %w", ref.Aggregate, ref.Key, ErrAbsent)
 	}

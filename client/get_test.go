@@ -53,7 +53,7 @@ func TestG7ReadersGetTheOldValueMarkedStale(t *testing.T) {
 		a.awaitStats("the rebuild runs", func(s queue.Stats) bool { return s.Running == 1 })
 		old, err := a.Get(a.Context(), board, "k")
 		require.NoError(a, err)
-		require.Equal(a, client.Value{Data: []byte("0"), ContentType: "application/json", Version: old.Version, BuiltAt: old.BuiltAt, Stale: true}, old)
+		require.Equal(a, client.Value{Data: []byte("0"), ContentType: "application/json", Version: old.Version, BuiltAt: old.BuiltAt, Stale: true, AsOf: old.AsOf}, old)
 		release()
 		require.EqualValues(a, 1, a.read("k", client.After(receipt)))
 	})

@@ -19,6 +19,9 @@ const mailboxKeys = 1024
 type letter struct {
 	notice *values.Notice
 	reset  bool
+
+	isStanding bool // it has the doubts of the notice's aggregate instead, or nil for none
+	doubts     *doubts
 }
 
 // A mailbox holds one watcher's unread letters, the newest for each key. Putting
@@ -30,9 +33,27 @@ type mailbox struct {
 	mu     sync.Mutex
 	unread list.List // of letter
 	byKey  map[Ref]*list.Element
+	doubts map[string]*doubts // the latest of each aggregate, unread. They come before any letter
 }
 
 func newMailbox() *mailbox { return &mailbox{news: wake.NewSignal(), byKey: map[Ref]*list.Element{}} }
+
+func (m *mailbox) putDoubts(aggregate string, d *doubts) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.doubts == nil {
+		m.doubts = map[string]*doubts{}
+	}
+	m.doubts[aggregate] = d
+	m.news.Raise()
+}
+
+func (m *mailbox) takeDoubts() (unread map[string]*doubts) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	unread, m.doubts = m.doubts, nil
+	return unread
+}
 
 func (m *mailbox) put(notice *values.Notice) {
 	m.mu.Lock()
@@ -75,6 +96,11 @@ func (m *mailbox) isEmpty() bool {
 func (m *mailbox) take(ctx context.Context) (letter, bool) {
 	for ctx.Err() == nil {
 		m.mu.Lock()
+		for aggregate, d := range m.doubts {
+			delete(m.doubts, aggregate)
+			m.mu.Unlock()
+			return letter{notice: &values.Notice{Notification: event.Notification{Aggregate: aggregate}}, isStanding: true, doubts: d}, true
+		}
 		if oldest := m.unread.Front(); oldest != nil {
 			l := m.unread.Remove(oldest).(letter)
 			if !l.reset {

@@ -52,7 +52,7 @@ func (c *Client) getAll(ctx context.Context, aggregate string, n need, results [
 	)
 	switch {
 	case n.settled:
-		err = c.barrier.Reach(ctx, aggregate)
+		n.reached, err = c.barrier.Reach(ctx, aggregate)
 	case n.isPlain():
 		reads := make([]values.Read, len(results))
 		for i, r := range results {
@@ -65,14 +65,16 @@ func (c *Client) getAll(ctx context.Context, aggregate string, n need, results [
 	}
 
 	var waiting sync.WaitGroup
-	defer waiting.Wait()
+	refs, found := make([]Ref, len(results)), make([]*values.Value, len(results))
 	for i, r := range results {
 		finish := func() {
 			value, err := c.shared.keep(r.Ref, stored[i]), err
 			if value != nil && kept[i] != nil {
 				value, err = c.shared.complete(ctx, r.Ref, value, kept[i], nil)
 			}
-			r.Value, r.Err = c.conclude(ctx, r.Ref, n, value, err)
+			refs[i] = r.Ref
+			found[i], err = c.awaitUnlessStored(ctx, r.Ref, n, value, err)
+			r.Value, r.Err = c.conclude(ctx, r.Ref, n, found[i], err)
 		}
 		if isHit := stored[i] != nil && (kept[i] == nil || kept[i].HasBytesOf(stored[i])); isHit {
 			finish()
@@ -80,4 +82,6 @@ func (c *Client) getAll(ctx context.Context, aggregate string, n need, results [
 			waiting.Go(finish)
 		}
 	}
+	waiting.Wait()
+	c.reprove(ctx, n, refs, found)
 }

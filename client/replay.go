@@ -25,9 +25,12 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live state.ID) e
 			}
 		}
 		if gap = gap || len(notices) == 0 && from.Before(live); first && gap {
-			w.begin("")
+			err = w.begin("")
 		} else if first {
-			w.begin(w.resume)
+			err = w.begin(w.resume)
+		}
+		if err != nil {
+			return err
 		}
 		if gap {
 			notices = []values.Notice{{Notification: event.Notification{Aggregate: aggregate}, ID: live}}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
@@ -23,11 +24,15 @@ type tail struct {
 	started   chan struct{}
 	err       error // why it could not start
 
-	mu      sync.Mutex
-	cursor  state.ID
-	whole   map[*mailbox]string // the prefix of the keys that each wants
-	named   map[string]*namedKey
-	overdue map[string]struct{} // named keys to check
+	proof *store.Proof // the last; only the tail's own goroutine touches it
+
+	mu       sync.Mutex
+	doubts   *doubts               // nil while there are none
+	doubting map[*mailbox]struct{} // those who want to know
+	cursor   state.ID
+	whole    map[*mailbox]string // the prefix of the keys that each wants
+	named    map[string]*namedKey
+	overdue  map[string]struct{} // named keys to check
 }
 
 // follow puts the aggregate's notifications in the watcher's mailbox: those of
@@ -48,7 +53,7 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 		return live, t.err
 	}
 	// Join first and read the state second, so that nothing falls between them.
-	if live = t.add(w.mailbox, keys, w.prefix); keys == nil {
+	if live = t.add(w.mailbox, keys, w.watchOptions); keys == nil {
 		return live, nil
 	}
 	var found []*values.Value
@@ -71,6 +76,7 @@ func (c *Client) openTail(aggregate string) *tail {
 		t = &tail{
 			store: c.store, aggregate: aggregate, stop: stop, news: wake.NewSignal(), started: make(chan struct{}),
 			whole: map[*mailbox]string{}, named: map[string]*namedKey{}, overdue: map[string]struct{}{},
+			doubting: map[*mailbox]struct{}{},
 		}
 		c.tails[aggregate] = t
 		go c.runTail(ctx, t)
@@ -101,13 +107,28 @@ func (c *Client) runTail(ctx context.Context, t *tail) {
 		c.dropTailLocked(t) // so that the next watcher tries afresh
 		c.mu.Unlock()
 	}
+	if t.err == nil {
+		t.checkProof(ctx)
+	}
 	close(t.started)
-	for poll := slowPoll; t.err == nil && t.news.Wait(ctx, poll); {
-		poll = slowPoll
+	for poll, checked := t.pace(), time.Now(); t.err == nil && t.news.Wait(ctx, poll); {
+		poll = t.pace()
 		if t.catchUp(ctx) != nil || t.checkOverdue(ctx) != nil {
-			poll = slowPoll / 4
+			poll = min(poll, slowPoll/4)
+		}
+		if time.Since(checked) >= t.pace()/2 {
+			t.checkProof(ctx)
+			checked = time.Now()
 		}
 	}
+}
+
+// pace is how often the tail looks with no news.
+func (t *tail) pace() time.Duration {
+	if t.proof == nil {
+		return slowPoll
+	}
+	return min(state.Pace(t.proof.MaxLag).Duration(), slowPoll)
 }
 
 // catchUp hands on one page of notifications.
@@ -156,11 +177,17 @@ func (t *tail) skipGap(ctx context.Context) error {
 	return nil
 }
 
-func (t *tail) add(m *mailbox, keys []string, prefix string) (live state.ID) {
+func (t *tail) add(m *mailbox, keys []string, o watchOptions) (live state.ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if keys == nil {
-		t.whole[m] = prefix
+		t.whole[m] = o.prefix
+	}
+	if o.standings {
+		t.doubting[m] = struct{}{}
+	}
+	if o.standings && t.doubts != nil {
+		m.putDoubts(t.aggregate, t.doubts)
 	}
 	for _, key := range keys {
 		if t.named[key] == nil {
@@ -175,6 +202,7 @@ func (t *tail) remove(m *mailbox, keys []string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.whole, m)
+	delete(t.doubting, m)
 	for _, key := range keys {
 		if named := t.named[key]; named != nil {
 			if delete(named.mailboxes, m); len(named.mailboxes) == 0 {

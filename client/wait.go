@@ -49,6 +49,9 @@ func (c *Client) await(ctx context.Context, ref Ref, n need) (*values.Value, err
 	if err != nil {
 		return nil, err
 	}
+	if n.reached.IsBlind {
+		demand.AddEvent()
+	}
 	me := &waiter{demand: demand, done: make(chan struct{})}
 	ws := c.openWaits(ref.Aggregate)
 	defer c.closeWaits(ref.Aggregate, ws)

@@ -24,23 +24,36 @@ type Update struct {
 	Cursor string
 	// Reset says that updates were missed. Read again whatever you show of the aggregate.
 	Reset bool
+	// Standing is set only with [WithStandings]. Such an update has no version and no cursor.
+	Standing *Standing
+}
+
+// A Standing says that what is watched of an aggregate has become unproved, or is proved again.
+type Standing struct {
+	Doubt *Doubt // nil once it is proved
+	IsKey bool   // it is about the update's key alone. A key is unproved while either it or its aggregate is
 }
 
 // A WatchOption configures a watch.
 type WatchOption func(*watchOptions)
 
 type watchOptions struct {
-	values bool
-	prefix string
-	resume string
-	held   map[Ref]int64
-	ready  func(cursor string)
+	values    bool
+	standings bool
+	prefix    string
+	resume    string
+	held      map[Ref]int64
+	ready     func(cursor string)
 }
 
 // WithValues delivers each version with its value, which the process fetches once
 // for all its watchers. Only a key's newest value is stored, so a watcher that is behind
 // skips the versions before it.
 func WithValues() WatchOption { return func(o *watchOptions) { o.values = true } }
+
+// WithStandings also yields an update whenever values become unproved, or are proved again. Those that
+// are unproved at the start come before [OnReady].
+func WithStandings() WatchOption { return func(o *watchOptions) { o.standings = true } }
 
 // WithPrefix limits [Client.Watch] to the keys that begin with prefix.
 func WithPrefix(prefix string) WatchOption { return func(o *watchOptions) { o.prefix = prefix } }
@@ -76,8 +89,7 @@ func (c *Client) Watch(ctx context.Context, aggregate string, opts ...WatchOptio
 			return err
 		}
 		if w.resume == "" {
-			w.begin(live.String())
-			return nil
+			return w.begin(live.String())
 		}
 		return w.replay(ctx, aggregate, live)
 	})
@@ -113,7 +125,6 @@ func (c *Client) WatchKeys(ctx context.Context, refs []Ref, opts ...WatchOption)
 				return err
 			}
 		}
-		w.begin("")
-		return nil
+		return w.begin("")
 	})
 }

@@ -18,10 +18,11 @@ type watcher struct {
 	client   *Client
 	yield    func(Update, error) bool
 	mailbox  *mailbox
-	versions map[Ref]int64    // of named keys, as last yielded
-	bookmark *bookmark        // of named keys
-	cursor   state.ID         // of a whole aggregate: all up to here has been yielded
-	ahead    map[string]int64 // and these versions, whose notices are yet to come
+	versions map[Ref]int64           // of named keys, as last yielded
+	bookmark *bookmark               // of named keys
+	cursor   state.ID                // of a whole aggregate: all up to here has been yielded
+	ahead    map[string]int64        // and these versions, whose notices are yet to come
+	told     map[subject]state.Cause // the doubts that have been yielded
 	leave    []func()
 }
 
@@ -29,7 +30,7 @@ var errLoopBroke = errors.New("the loop broke")
 
 func (c *Client) watch(ctx context.Context, opts []WatchOption, start func(*watcher) error) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
-		w := &watcher{client: c, yield: yield, mailbox: newMailbox(), ahead: map[string]int64{}}
+		w := &watcher{client: c, yield: yield, mailbox: newMailbox(), ahead: map[string]int64{}, told: map[subject]state.Cause{}}
 		for _, apply := range opts {
 			apply(&w.watchOptions)
 		}
@@ -52,14 +53,24 @@ func (c *Client) watch(ctx context.Context, opts []WatchOption, start func(*watc
 	}
 }
 
-func (w *watcher) begin(cursor string) {
+// begin first yields the doubts that there are already, so that nothing seems proved in between.
+func (w *watcher) begin(cursor string) error {
+	for aggregate, d := range w.mailbox.takeDoubts() {
+		if !w.deliverDoubts(aggregate, d) {
+			return errLoopBroke
+		}
+	}
 	if w.ready != nil {
 		w.ready(cursor)
 	}
+	return nil
 }
 
 // deliver yields a letter unless it is old news, and reports whether to go on.
 func (w *watcher) deliver(ctx context.Context, l letter) bool {
+	if l.isStanding {
+		return w.deliverDoubts(l.notice.Aggregate, l.doubts)
+	}
 	update, ref := Update{Notification: l.notice.Notification, Reset: l.reset}, Ref{l.notice.Aggregate, l.notice.Key}
 	if w.versions == nil {
 		if !l.reset && !w.cursor.Before(l.notice.ID) {

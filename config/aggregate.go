@@ -79,6 +79,7 @@ func readPolicy(o *object, keys keyspace) Policy {
 	p := Policy{
 		Debounce:     o.field("debounce").optionalDuration(),
 		MaxWait:      o.field("max_wait").optionalDuration(),
+		MaxLag:       positive(o.field("max_lag"), node.duration),
 		Leading:      o.field("leading").boolean(),
 		Cooldown:     o.field("cooldown").duration(),
 		Timeout:      positive(o.field("timeout"), node.duration),

@@ -67,6 +67,7 @@ type Policy struct {
 	MaxWait      *time.Duration
 	TTL          *time.Duration
 	AbsentTTL    *time.Duration
+	MaxLag       time.Duration
 	Cooldown     time.Duration
 	Timeout      time.Duration
 	Refresh      time.Duration
@@ -130,6 +131,8 @@ type Route struct {
 type Outbox struct {
 	Database string // the name of a [Database]
 	Triggers []Trigger
+	// IsImplied says that the file does not list it, and only follows a query on its database.
+	IsImplied bool
 }
 
 // A Trigger turns changes to a table's rows into invalidations.

@@ -32,7 +32,7 @@ func readTrigger(n node) Trigger {
 func withFollowed(outboxes []Outbox, aggregates []Aggregate) []Outbox {
 	for _, a := range aggregates {
 		if a.SQL != nil && a.SQL.Follow && !slices.ContainsFunc(outboxes, func(box Outbox) bool { return box.Database == a.SQL.Database }) {
-			outboxes = append(outboxes, Outbox{Database: a.SQL.Database})
+			outboxes = append(outboxes, Outbox{Database: a.SQL.Database, IsImplied: true})
 		}
 	}
 	return outboxes

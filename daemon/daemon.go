@@ -58,7 +58,7 @@ func New(rdb redis.UniversalClient, file *config.File, opts worker.Options) (*Da
 }
 
 func (d *Daemon) addRoutes(c *client.Client, file *config.File, opts worker.Options) (err error) {
-	d.router = routes.New(c, routes.Options{Finder: opts.Finder, Logger: opts.Logger})
+	d.router = routes.New(c, routes.Options{Finder: opts.Finder, Beside: parts.Names(file), Logger: opts.Logger})
 	for _, r := range file.Routes {
 		source := routes.Stream(r.Stream)
 		if r.Channel != "" {

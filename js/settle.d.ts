@@ -41,8 +41,12 @@ export interface Version<T> {
 }
 
 export interface Entry<T = unknown> extends Version<T> {
-  /** An invalidation waits for its rebuild. */
+  /** An invalidation waits for its rebuild, or the value is unproved. */
   stale: boolean;
+  /** The value reflects every change that committed before this. */
+  asOf: Date;
+  /** Why Settle cannot show that the value has every change older than max_lag, if it cannot. */
+  unproved?: string;
   error?: undefined;
 }
 
@@ -69,7 +73,21 @@ export interface Invalidation {
   now?: boolean;
 }
 
+/** Why what is watched may lack changes. */
+export interface Doubt {
+  aggregate: string;
+  /** Set if it is not about the whole aggregate. */
+  key?: string;
+  reason: string;
+  /** Stable, such as "gap" or "behind". */
+  cause: string;
+  /** Changes from then on may be missing. */
+  since?: Date;
+}
+
 export interface WatchOptions {
+  /** Called when what is watched becomes unproved, and with undefined when it is proved again. */
+  onDoubt?: (doubt: Doubt | undefined) => void;
   /** The server refused this watch, which has ended. Other watches go on. By default the error is logged. */
   onError?: (error: SettleError) => void;
 }

@@ -40,6 +40,8 @@ export class Settle {
       version: Number(response.headers.get("Settle-Version")),
       builtAt: new Date(response.headers.get("Settle-Built-At")),
       stale: response.headers.get("Settle-Stale") === "true",
+      asOf: new Date(response.headers.get("Settle-As-Of")),
+      unproved: response.headers.get("Settle-Unproved") ?? undefined,
       absent: Boolean(error),
       value: error ? undefined : await valueOf(response),
     };
@@ -62,12 +64,12 @@ export class Settle {
     return Array.isArray(invalidation) ? data.receipts : data.receipts[0];
   }
 
-  watch(aggregate, key, onUpdate, { onError } = {}) {
-    return this.#stream.add("keys", nameOf(aggregate, key), { onUpdate, onError });
+  watch(aggregate, key, onUpdate, { onDoubt, onError } = {}) {
+    return this.#stream.add("keys", nameOf(aggregate, key), { onUpdate, onDoubt, onError });
   }
 
-  watchPrefix(aggregate, prefix, onUpdate, { onReset, onError } = {}) {
-    return this.#stream.add("prefixes", nameOf(aggregate, prefix), { onUpdate, onReset, onError });
+  watchPrefix(aggregate, prefix, onUpdate, { onReset, onDoubt, onError } = {}) {
+    return this.#stream.add("prefixes", nameOf(aggregate, prefix), { onUpdate, onReset, onDoubt, onError });
   }
 
   get state() {
@@ -150,7 +152,7 @@ class Stream {
   state = "idle";
   #api;
   #options;
-  // By name: { listeners }, and the last update of a key or the cursor of a prefix.
+  // By name: { listeners, doubts, doubt }, and the last update of a key or the cursor of a prefix.
   #topics = { keys: new Map(), prefixes: new Map() };
   #run; // aborts the loop that keeps the connection
 
@@ -162,7 +164,7 @@ class Stream {
   add(kind, name, listener) {
     const topics = this.#topics[kind];
     if (!topics.has(name)) {
-      topics.set(name, { listeners: new Set() });
+      topics.set(name, { listeners: new Set(), doubts: new Map() });
       this.restart();
     }
     const topic = topics.get(name);
@@ -173,6 +175,7 @@ class Stream {
       if (!topic.listeners.has(listener)) return;
       if (last && last === topic.last) call(listener.onUpdate, last);
       if (cursor) call(listener.onReset);
+      if (topic.doubt) call(listener.onDoubt, topic.doubt);
     });
     return () => {
       topic.listeners.delete(listener);
@@ -198,6 +201,10 @@ class Stream {
 
   get #isEmpty() {
     return this.#topics.keys.size + this.#topics.prefixes.size === 0;
+  }
+
+  get #allTopics() {
+    return [...this.#topics.keys.values(), ...this.#topics.prefixes.values()];
   }
 
   async #keepConnected(signal) {
@@ -236,13 +243,16 @@ class Stream {
       const { response, credential } = await this.#api.send("watch?values=true", list, connection.signal);
       if (!response.ok) throw await errorOf(response);
       let cause;
+      for (const topic of this.#allTopics) topic.doubts.clear(); // the server names them all again, before "ready"
       for await (const { event, id, data, comment } of eventsOf(response.body, heard)) {
         signal.throwIfAborted();
         cause = comment || cause;
         if (event === "ready") {
           wasLive = true;
+          this.#allTopics.forEach(tellDoubt);
           this.#become("live");
         } else if (event === "refused") this.#refuse(JSON.parse(data), credential);
+        else if (event === "stale" || event === "fresh") this.#noteDoubt(event, JSON.parse(data), wasLive);
         else if (id) this.#tellPrefix(list.prefixes, id, event, data);
         else if (event === "rebuilt") this.#tellKey(updateOf(JSON.parse(data)));
       }
@@ -282,6 +292,20 @@ class Stream {
     topic.cursor = cursor;
     if (isFirst || event === "reset") tell(topic, "onReset");
     if (event === "rebuilt") tell(topic, "onUpdate", updateOf(JSON.parse(data)));
+  }
+
+  // A topic is unproved while its aggregate is, or any of its keys.
+  #noteDoubt(event, { aggregate, key, prefix, reason, cause, since }, isLive) {
+    const { keys, prefixes } = this.#topics;
+    let topics = [keys.get(nameOf(aggregate, key))];
+    if (prefix !== undefined) topics = [prefixes.get(nameOf(aggregate, prefix))];
+    else if (key === undefined) topics = [...keys].filter(([name]) => name.startsWith(nameOf(aggregate))).map(([, topic]) => topic);
+
+    for (const topic of topics.filter(Boolean)) {
+      if (event === "fresh") topic.doubts.delete(key);
+      else topic.doubts.set(key, { aggregate, key, reason, cause, since: since && new Date(since) });
+      if (isLive) tellDoubt(topic);
+    }
   }
 
   #refuse({ key, prefix, error }, credential) {
@@ -332,6 +356,13 @@ function addField(fields, line) {
   const name = line.slice(0, colon) || "comment";
   const value = line.slice(colon + 1).trim();
   fields[name] = name === "data" && "data" in fields ? `${fields.data}\n${value}` : value;
+}
+
+function tellDoubt(topic) {
+  const doubt = topic.doubts.get(undefined) ?? topic.doubts.values().next().value;
+  if (JSON.stringify(doubt) === JSON.stringify(topic.doubt)) return;
+  topic.doubt = doubt;
+  tell(topic, "onDoubt", doubt);
 }
 
 function tell(topic, callback, ...args) {
@@ -401,10 +432,10 @@ async function valueOf(response) {
   }
 }
 
-function resultOf({ aggregate, key, version, built_at, stale, error, value, value_base64 }) {
+function resultOf({ aggregate, key, version, built_at, stale, as_of, unproved, error, value, value_base64 }) {
   if (error && !isAbsence(error)) return { aggregate, key, error: new SettleError(error) };
   if (value_base64) value = bytesOf(value_base64);
-  return { aggregate, key, version, builtAt: new Date(built_at), stale, absent: Boolean(error), value };
+  return { aggregate, key, version, builtAt: new Date(built_at), stale, asOf: new Date(as_of), unproved, absent: Boolean(error), value };
 }
 
 function updateOf({ aggregate, key, version, built_at, absent, reason, events, value, value_encoding }) {

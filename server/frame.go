@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/maypok86/otter/v2"
@@ -52,6 +53,29 @@ func (s *Server) frame(ctx context.Context, u client.Update, values bool) ([]byt
 		}
 		return frame, err
 	})
+}
+
+// standingFrame returns the event that says that values are unproved, or proved again.
+func (sub subscription) standingFrame(p part, u client.Update) ([]byte, error) {
+	name, payload := "fresh", struct {
+		Aggregate string    `json:"aggregate"`
+		Key       *string   `json:"key,omitempty"`
+		Prefix    *string   `json:"prefix,omitempty"` // that is watched
+		Reason    string    `json:"reason"`
+		Cause     string    `json:"cause,omitempty"`
+		Since     time.Time `json:"since,omitzero"`
+	}{Aggregate: u.Aggregate, Reason: "it is proved again"}
+	if u.Standing.IsKey {
+		payload.Key = &u.Key
+	}
+	if !p.isNamed() {
+		payload.Prefix = &p.prefix
+	}
+	if doubt := u.Standing.Doubt; doubt != nil {
+		name, payload.Reason, payload.Cause, payload.Since = "stale", sub.who.reasonOf(doubt), doubt.Cause, doubt.Since
+	}
+	data, err := json.Marshal(payload)
+	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", name, data), err
 }
 
 // encodeFrame relies on JSON's escaping of line breaks: no key or value can forge an event.

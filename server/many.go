@@ -20,6 +20,8 @@ type listedValue struct {
 	Version   int64     `json:"version,omitempty"`
 	BuiltAt   time.Time `json:"built_at,omitzero"`
 	Stale     *bool     `json:"stale,omitempty"`
+	AsOf      time.Time `json:"as_of,omitzero"`
+	Unproved  string    `json:"unproved,omitempty"` // why, if it is
 	Error     *problem  `json:"error,omitempty"`
 	wire.Value
 }
@@ -64,7 +66,10 @@ func (who caller) list(result client.Result) listedValue {
 	value := result.Value
 	listed := listedValue{Aggregate: result.Aggregate, Key: result.Key, Status: http.StatusOK, Version: value.Version, BuiltAt: value.BuiltAt}
 	if value.Version != 0 {
-		listed.Stale = &value.Stale
+		listed.Stale, listed.AsOf = &value.Stale, value.AsOf
+	}
+	if value.Unproved != nil {
+		listed.Unproved = who.reasonOf(value.Unproved)
 	}
 	if result.Err != nil {
 		listed.Error = new(problemOf(who.discreetly(result.Err)))

@@ -95,6 +95,14 @@ func (who caller) discreetly(err error) error {
 	return err
 }
 
+// reasonOf keeps tables, hosts and other keys from one who may only read.
+func (who caller) reasonOf(doubt *client.Doubt) string {
+	if who.trusted {
+		return doubt.String()
+	}
+	return doubt.Reason
+}
+
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	p := problemOf(err)
 	switch p.Status {

@@ -105,7 +105,7 @@ func New(rdb redis.UniversalClient, opts Options) (*Server, error) {
 		s.cors = cors.New(cors.Options{
 			AllowedOrigins: opts.CORSOrigins,
 			AllowedHeaders: []string{"Authorization", "Content-Type", "If-None-Match", "Last-Event-ID", "Traceparent"},
-			ExposedHeaders: []string{"ETag", "Retry-After", "Settle-Version", "Settle-Built-At", "Settle-Stale"},
+			ExposedHeaders: []string{"ETag", "Retry-After", "Settle-Version", "Settle-Built-At", "Settle-Stale", "Settle-As-Of", "Settle-Unproved"},
 			MaxAge:         600,
 		})
 	}

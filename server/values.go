@@ -44,7 +44,7 @@ func (s *Server) value(w http.ResponseWriter, r *http.Request, aggregate, key st
 	value, err := s.client.Get(ctx, aggregate, key, opts...)
 	s.countRead(aggregate, value, err)
 	if value.Version != 0 {
-		setVersion(w.Header(), value)
+		who.setVersion(w.Header(), value)
 	}
 	if err != nil {
 		s.fail(w, r, who.discreetly(err))
@@ -56,12 +56,27 @@ func (s *Server) value(w http.ResponseWriter, r *http.Request, aggregate, key st
 	s.send(w, r, client.Ref{Aggregate: aggregate, Key: key}, value)
 }
 
-func setVersion(header http.Header, value client.Value) {
+func (who caller) setVersion(header http.Header, value client.Value) {
+	const toMillisecond = "2006-01-02T15:04:05.000Z07:00"
 	version := strconv.FormatInt(value.Version, 10)
 	header["Etag"] = []string{`"` + version + `"`}
 	header["Settle-Version"] = []string{version}
-	header["Settle-Built-At"] = []string{value.BuiltAt.Format("2006-01-02T15:04:05.000Z07:00")}
+	header["Settle-Built-At"] = []string{value.BuiltAt.Format(toMillisecond)}
 	header["Settle-Stale"] = []string{strconv.FormatBool(value.Stale)}
+	header["Settle-As-Of"] = []string{value.AsOf.Format(toMillisecond)}
+	if value.Unproved != nil {
+		header["Settle-Unproved"] = []string{asHeader(who.reasonOf(value.Unproved))}
+	}
+}
+
+// asHeader leaves only printable ASCII. The text may quote a key, or a database's error.
+func asHeader(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r < ' ' || r > '~' {
+			return '?'
+		}
+		return r
+	}, text)
 }
 
 // isListed reports whether an If-None-Match has the version, with any encoding.

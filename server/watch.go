@@ -43,17 +43,17 @@ func (s *Server) follow(ctx context.Context, sub subscription, out *stream) erro
 	defer s.watchers.Add(-weight)
 
 	defer context.AfterFunc(s.open, out.interrupt)()
-	if sub.grant != nil {
+	if sub.who.grant != nil {
 		var stop context.CancelFunc
-		ctx, stop = context.WithDeadline(ctx, sub.grant.ExpiresAt.Time)
+		ctx, stop = context.WithDeadline(ctx, sub.who.grant.ExpiresAt.Time)
 		defer stop()
 	}
 	if sub.listed {
 		return s.followList(ctx, sub, out)
 	}
 	var lastID string
-	return s.relay(ctx, sub.parts[0], sub.values, out.begin, func(cursor string, frame []byte) {
-		if cursor == lastID {
+	return s.relay(ctx, sub, sub.parts[0], out.begin, func(cursor string, frame []byte) {
+		if cursor == lastID || cursor == "" {
 			cursor = "" // a browser keeps the last one
 		} else {
 			lastID = cursor
@@ -63,11 +63,13 @@ func (s *Server) follow(ctx context.Context, sub subscription, out *stream) erro
 }
 
 // relay calls ready once no change can be missed, and then send for each update.
-func (s *Server) relay(ctx context.Context, p part, values bool, ready func(cursor string), send func(cursor string, frame []byte)) error {
-	for update, err := range s.updates(ctx, p, values, ready) {
+func (s *Server) relay(ctx context.Context, sub subscription, p part, ready func(cursor string), send func(cursor string, frame []byte)) error {
+	for update, err := range s.updates(ctx, p, sub.values, ready) {
 		var frame []byte
-		if err == nil {
-			frame, err = s.frame(ctx, update, values)
+		if err == nil && update.Standing != nil {
+			frame, err = sub.standingFrame(p, update)
+		} else if err == nil {
+			frame, err = s.frame(ctx, update, sub.values)
 		}
 		if err != nil {
 			return err
@@ -78,7 +80,7 @@ func (s *Server) relay(ctx context.Context, p part, values bool, ready func(curs
 }
 
 func (s *Server) updates(ctx context.Context, p part, values bool, ready func(cursor string)) iter.Seq2[client.Update, error] {
-	opts := []client.WatchOption{client.OnReady(ready), client.Resume(p.resume)}
+	opts := []client.WatchOption{client.OnReady(ready), client.Resume(p.resume), client.WithStandings()}
 	if values {
 		opts = append(opts, client.WithValues())
 	}

@@ -114,7 +114,7 @@ func (s *Server) followList(ctx context.Context, sub subscription, out *stream) 
 			}
 		}
 		parts.Go(func() error {
-			return s.relay(ctx, p, sub.values, ready, func(cursor string, frame []byte) { out.send(p.idOf(cursor), frame) })
+			return s.relay(ctx, sub, p, ready, func(cursor string, frame []byte) { out.send(p.idOf(cursor), frame) })
 		})
 	}
 	return parts.Wait()

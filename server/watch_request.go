@@ -15,7 +15,7 @@ type subscription struct {
 	parts      []part // a GET has exactly one
 	aggregates []string
 	values     bool
-	grant      *grant
+	who        caller
 
 	listed   bool      // it is a POST
 	refusals []refusal // what it lists but may not watch
@@ -44,7 +44,7 @@ func (s *Server) subscriptionOf(w http.ResponseWriter, r *http.Request) (sub sub
 	if err != nil {
 		return sub, err
 	}
-	sub = subscription{grant: who.grant, listed: r.Method == http.MethodPost}
+	sub = subscription{who: who, listed: r.Method == http.MethodPost}
 	if sub.values, err = flag(query, "values"); err != nil {
 		return sub, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/queue"
 )
 
@@ -46,6 +47,15 @@ type aggregate struct {
 	isAlone    atomic.Bool // no other worker could be
 	isCaughtUp atomic.Bool // every event that was read before has been marked
 	pace       *pace
+
+	// That worker also vouches.
+	prove         wake.Signal // there is a new survey
+	mustProveAnew atomic.Bool
+	leastLag      atomic.Int64     // among its max_lag and its dependents'
+	asSource      fleet.Dependency // of its dependents
+
+	source       *source // nil without [Source]
+	isStandingBy atomic.Bool
 
 	standbyEnds atomic.Pointer[time.Time] // until then, another worker comes on time for the keys
 	due         *wake.Alarm               // dispatch may find a key to claim
@@ -78,9 +88,12 @@ func newAggregate(w *Worker, name string, handler handlers.Handler, policies []P
 		settings: s, worker: w, name: name, batch: batch, memory: w.memory.NewShare(),
 		log:  w.opts.Logger.With().Str("aggregate", name).Logger().Sample(zerolog.LevelSampler{WarnSampler: sampler, ErrorSampler: sampler}),
 		pace: newPace(s.def.Debounce.Duration()),
-		due:  wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), forward: wake.NewSignal(),
+		due:  wake.NewAlarm(), sweep: wake.NewAlarm(), walk: wake.NewSignal(), forward: wake.NewSignal(), prove: wake.NewSignal(),
 	}
-	self := &queue.Worker{ID: w.self.ID, Definition: s.def, Wake: a.onWake}
+	self := &queue.Worker{ID: w.self.ID, Definition: s.def, Wake: a.onWake, Voided: a.onVoided}
+	if s.identify != nil {
+		self.Source = a.currentSource
+	}
 	if s.fairBy != "" {
 		self.Tenant = s.tenantOf
 	}
@@ -105,6 +118,10 @@ func (a *aggregate) onWake(news queue.Wake) {
 			a.forward.Raise()
 		}
 	}
+}
+
+func (a *aggregate) onVoided(cause string) {
+	a.log.Warn().Str("cause", cause).Msg("changes may have been lost; invalidating all keys")
 }
 
 // While another worker owns an aggregate's timer, this one comes late for its keys, in case that has gone. See take.lua.

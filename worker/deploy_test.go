@@ -63,7 +63,7 @@ func TestG12NoReplicaRefusesAKeyThatAnotherAccepts(t *testing.T) {
 
 		// A rollback: what only the wide one could build is no longer kept fresh, and says so.
 		wide.stop()
-		f.until("they are stale", func() bool { return f.state(keys[0]).State == "parked" && f.stored(keys[0]).Stale })
+		f.until("they are stale", func() bool { return f.state(keys[0]).State == "parked" && f.stored(keys[0]).IsStale() })
 	})
 }
 

@@ -71,7 +71,7 @@ func (d *dispatcher) run(claimCtx, handlerCtx, redisCtx context.Context) {
 			d.mayClaim = true
 		case <-d.share.news:
 		}
-		d.mayClaim = d.mayClaim && claimCtx.Err() == nil
+		d.mayClaim = d.mayClaim && claimCtx.Err() == nil && !d.isStandingBy.Load()
 		if err := d.exchange(handlerCtx, redisCtx); err != nil {
 			d.recover(redisCtx, "dispatch", err)
 			wake.Sleep(redisCtx, min(retryAfter, d.claim.Lease/10))

@@ -53,6 +53,15 @@ func (a *aggregate) dependentsOfUnbuilt(change delivery.Unbuilt) (dependents []d
 	return dependents
 }
 
+// reach returns what the changes would invalidate.
+func (a *aggregate) reach(ctx context.Context, changes []delivery.Unbuilt) []event.Invalidation {
+	var dependents []delivery.Dependent
+	for _, change := range changes {
+		dependents = append(dependents, a.dependentsOfUnbuilt(change)...)
+	}
+	return a.resolve(ctx, dependents)
+}
+
 // resolve runs each lookup for all the dependents that need it. One that fails, or that
 // is another replica's, leaves them as they are: an invalidation of all.
 func (a *aggregate) resolve(ctx context.Context, dependents []delivery.Dependent) (invs []event.Invalidation) {

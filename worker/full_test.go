@@ -53,7 +53,7 @@ func TestPastAFixedOvershootOnlyRebuildsThatWouldGrowRedisWait(t *testing.T) {
 
 	f.until("the rest wait", func() bool { s := f.stats(board); return s.NoRoom && s.Running == 0 })
 	require.InDelta(t, (8+32)*mib, f.usedMemory(), 4*mib)
-	require.False(t, f.stored("stored").Stale)
+	require.False(t, f.stored("stored").IsStale())
 	status, err := ops.New(f.store).Status(t.Context())
 	require.NoError(t, err)
 	require.Contains(t, status.Aggregates[0].Warnings[0], "maxmemory")
@@ -86,7 +86,7 @@ func TestAValueThatWouldGrowAFullRedisIsNotBuiltOverAndOver(t *testing.T) {
 		return len(looks) == 3
 	})
 	require.EqualValues(t, 2, runs.Load())
-	require.True(t, f.stored("k").Stale)
+	require.True(t, f.stored("k").IsStale())
 	f.setMaxmemory(0)
 	f.settled()
 }

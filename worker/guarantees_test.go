@@ -35,11 +35,11 @@ func TestG1ChangesDuringARebuildCauseOneFollowUp(t *testing.T) {
 		require.Equal(f, "late", second.Reason)
 		require.Equal(f, 50, second.Events)
 		require.Equal(f, "old", string(f.stored("k").Data))
-		require.True(f, f.stored("k").Stale, "a follow-up is owed")
+		require.True(f, f.stored("k").IsStale(), "a follow-up is owed")
 		second.give("new")
 		f.settled()
 		require.Equal(f, "new", string(f.stored("k").Data))
-		require.False(f, f.stored("k").Stale)
+		require.False(f, f.stored("k").IsStale())
 		require.Empty(f, p.runs)
 	})
 }
@@ -234,7 +234,7 @@ func TestG6AnUnchangedResultKeepsItsVersionAndTellsNobody(t *testing.T) {
 			require.Equal(f, s.want, f.report().Outcome, "step %d", i)
 			require.Equal(f, s.want == worker.Stored, f.stored("k").Version > version, "step %d", i)
 			require.Equal(f, s.want == worker.Stored, len(f.notifications()) > told, "step %d", i)
-			require.False(f, f.stored("k").Stale)
+			require.False(f, f.stored("k").IsStale())
 			version = f.stored("k").Version
 		}
 	})

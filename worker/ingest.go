@@ -104,9 +104,6 @@ func (a *aggregate) afterMark(marked queue.Marked, err error) error {
 	if marked.HasWalks {
 		a.walk.Raise()
 	}
-	if marked.HasLost {
-		a.log.Error().Msg(queue.LostEvents)
-	}
 	if marked.Rejected > 0 {
 		a.log.Warn().Err(marked.Cause).Int("events", marked.Rejected).Msg("events rejected")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/store"
 )
 
 // The defaults of [Timeout] and [MaxSize].
@@ -27,6 +28,10 @@ func Debounce(d time.Duration) Policy { return func(s *settings) { s.def.Debounc
 func MaxWait(d time.Duration) Policy {
 	return func(s *settings) { s.def.MaxWait, s.hasMaxWait = s.millis(d), true }
 }
+
+// MaxLag is how far behind its source a value may be and still read as fresh: 5s by default. Past
+// that it is stale unless its feeds have shown that nothing is missing, and reads have it rebuilt this often.
+func MaxLag(d time.Duration) Policy { return func(s *settings) { s.def.MaxLag = s.millis(d) } }
 
 // Leading rebuilds at once on the first event after a quiet spell.
 func Leading() Policy { return func(s *settings) { s.def.Leading = true } }
@@ -126,6 +131,17 @@ func Revision(revision string) Policy { return func(s *settings) { s.def.Revisio
 // existing [Revision] leaves out. A change has the same effect, but setting it for
 // the first time has none on values that an earlier release of Settle has stored.
 func Variant(variant string) Policy { return func(s *settings) { s.variant = variant } }
+
+// Origin says where the handler gets its results, such as a URL's host and path. A change has the
+// effect of a new [Revision]. Only a digest is stored.
+func Origin(where string) Policy { return func(s *settings) { s.def.Origin = store.Digest(where) } }
+
+// Source names the database that the handler reads. The worker calls identify every few seconds, once
+// for each address. When its answer changes, as it should after a failover or a restore, all keys are invalidated.
+// While an older worker has another address and another answer, this one stands by. Only digests are stored.
+func Source(address string, identify func(context.Context) (string, error)) Policy {
+	return func(s *settings) { s.address, s.identify = address, identify }
+}
 
 // OnChange invalidates the targets whenever a key's value changes, or may have: on
 // a prefix, on all, and under [Lazy] on an event for a key that has no value. Their

@@ -54,6 +54,8 @@ func (a *aggregate) prepare(ctx context.Context) error {
 	if err == nil {
 		a.isPrepared.Store(true)
 		a.sweep.Raise()
+		a.mustProveAnew.Store(true)
+		a.worker.resurvey.Raise()
 		a.worker.rejoin.Raise() // Redis may have forgotten the worker too
 	}
 	return err

@@ -219,7 +219,6 @@ func TestOnlyEventsThatWereTrimmedUnmarkedAreReportedAsLost(t *testing.T) {
 	ctx, f := t.Context(), newFleet(t, testenv.StartRedis(t).Client())
 	f.start(new(counter))
 	f.xadd(5, "key", "k")
-	f.until("the count is known", func() bool { return f.rdb.HExists(ctx, stateHash, "\xffoffset").Val() })
 	f.settled()
 	require.NoError(t, f.rdb.XTrimMaxLen(ctx, events, 0).Err())
 
@@ -230,7 +229,7 @@ func TestOnlyEventsThatWereTrimmedUnmarkedAreReportedAsLost(t *testing.T) {
 	rejected, err := delivery.Rejected(ctx, f.store, board, 10)
 	require.NoError(t, err)
 	require.Len(t, rejected, 1)
-	require.Contains(t, rejected[0].Cause, "3 events were lost")
+	require.Contains(t, rejected[0].Cause, "3 events were trimmed")
 }
 
 func TestEventsTrimmedWhilePendingAreReportedAsLost(t *testing.T) {
@@ -241,7 +240,7 @@ func TestEventsTrimmedWhilePendingAreReportedAsLost(t *testing.T) {
 	f.start(new(counter))
 	f.until("the loss is reported", func() bool {
 		rejected, _ := delivery.Rejected(t.Context(), f.store, board, 1)
-		return len(rejected) == 1 && strings.HasPrefix(rejected[0].Cause, "some events were lost")
+		return len(rejected) == 1 && strings.Contains(rejected[0].Cause, "events were trimmed")
 	})
 }
 

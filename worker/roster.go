@@ -26,6 +26,7 @@ type roster struct {
 	aggregates []*aggregate
 	defs       map[string]store.Definition
 
+	hasNews bool // about the worker, that Redis lacks
 	pulse   fleet.Pulse
 	details []fleet.Worker // as of the pulse's edition
 	present []string       // the IDs of those that are not suspect
@@ -42,7 +43,13 @@ func newRoster(w *Worker, aggregates []*aggregate) *roster {
 // heartbeat reports whether a worker has left, or fallen silent.
 func (r *roster) heartbeat(ctx context.Context, announce bool) (hasLostPeer bool, err error) {
 	w := r.worker
-	pulse, err := fleet.Heartbeat(ctx, w.store, &w.self, r.defs, announce)
+	for _, a := range r.aggregates {
+		if a.source != nil && w.self.Sources[a.name] != a.source.announced() {
+			w.self.Sources[a.name], r.hasNews = a.source.announced(), true
+		}
+	}
+	pulse, err := fleet.Heartbeat(ctx, w.store, &w.self, r.defs, announce || r.hasNews)
+	r.hasNews = r.hasNews && err != nil
 	if err == nil && (pulse.Edition != r.pulse.Edition || len(pulse.Silence) != len(r.pulse.Silence)) {
 		r.details, err = fleet.Workers(ctx, w.store)
 	}
@@ -53,6 +60,7 @@ func (r *roster) heartbeat(ctx context.Context, announce bool) (hasLostPeer bool
 	var peers []fleet.Worker
 	if r.pulse = (fleet.Pulse{}); err == nil {
 		r.pulse = pulse
+		r.yield()
 		peers = slices.DeleteFunc(slices.Clone(r.details), func(peer fleet.Worker) bool {
 			silence, isAlive := pulse.Silence[peer.ID]
 			return !isAlive || silence >= suspectAfter || peer.ID == w.self.ID
@@ -67,6 +75,19 @@ func (r *roster) heartbeat(ctx context.Context, announce bool) (hasLostPeer bool
 	}
 	r.assign(peers)
 	return hasLostPeer, err
+}
+
+// yield keeps the values of two databases, such as production's and staging's, from mixing under one name.
+func (r *roster) yield() {
+	for _, a := range r.aggregates {
+		var elder *fleet.Worker
+		for i := 0; a.source != nil && i < len(r.details); i++ {
+			if r.worker.self.YieldsTo(r.details[i], a.name) {
+				elder = &r.details[i]
+			}
+		}
+		a.standBy(elder)
+	}
 }
 
 // assign gives each aggregate to the worker whose ID hashes highest with its name. So
@@ -86,7 +107,9 @@ func (r *roster) assign(peers []fleet.Worker) {
 		a.isAlone.Store(isAlone)
 		if wasReader := a.isReader.Swap(isReader); wasReader != isReader {
 			a.isCaughtUp.Store(false)
+			a.mustProveAnew.Store(true)
 			r.worker.regroup.Raise()
+			r.worker.resurvey.Raise()
 		}
 	}
 }

@@ -23,6 +23,8 @@ type settings struct {
 	maxSize    int
 	absentTTL  *state.Millis
 	database   *sql.DB
+	address    string
+	identify   func(context.Context) (string, error)
 	fairBy     string
 	tenant     template.Template
 	variant    string
@@ -57,7 +59,9 @@ func (s *settings) millis(d time.Duration) state.Millis {
 
 func newSettings(policies []Policy) (*settings, error) {
 	s := new(settings)
-	defaults := []Policy{Debounce(300 * time.Millisecond), Timeout(DefaultTimeout), TTL(24 * time.Hour), MaxRequested(10_000), MaxSize(DefaultMaxSize)}
+	defaults := []Policy{
+		Debounce(300 * time.Millisecond), MaxLag(state.DefaultMaxLag.Duration()), Timeout(DefaultTimeout), TTL(24 * time.Hour), MaxRequested(10_000), MaxSize(DefaultMaxSize),
+	}
 	for _, apply := range append(defaults, policies...) {
 		apply(s)
 	}
@@ -77,8 +81,8 @@ func newSettings(policies []Policy) (*settings, error) {
 	// A lower limit parks keys that a higher one would build.
 	s.def.Wiring = store.NewWiring(s.def.KeyPattern, s.onChange, s.variant, fmt.Sprint(s.maxSize, s.def.MaxAttempts))
 
-	if s.def.Timeout == 0 || s.maxSize <= 0 {
-		s.refuse("Timeout and MaxSize must be above 0")
+	if s.def.Timeout == 0 || s.def.MaxLag == 0 || s.maxSize <= 0 {
+		s.refuse("MaxLag, Timeout and MaxSize must be above 0")
 	}
 	if s.def.Concurrency < 0 || s.def.MaxRequested < 0 || s.def.MaxAttempts < 0 {
 		s.refuse("Concurrency, MaxAttempts and MaxRequested may not be negative")

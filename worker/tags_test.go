@@ -73,7 +73,7 @@ func TestATagReachesAKeyWhoseFirstRebuildIsRunning(t *testing.T) {
 
 		again := f.next(p)
 		require.Equal(f, "x y", again.Key)
-		require.True(f, f.stored("x y").Stale)
+		require.True(f, f.stored("x y").IsStale())
 		again.give("new")
 		f.settled()
 		require.Empty(f, p.runs)

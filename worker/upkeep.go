@@ -8,6 +8,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/queue"
 )
 
@@ -74,9 +75,6 @@ func (u *upkeeper) sweepOnce(ctx context.Context) error {
 	if swept.Expiry != store.Never {
 		u.sweep.Set(swept.Expiry + sweepAfter)
 	}
-	if swept.Lost > 0 {
-		u.log.Error().Int64("events", swept.Lost).Msg(queue.LostEvents)
-	}
 	if swept.Adopted.Revision {
 		u.log.Info().Msg("definition changed; invalidating all keys")
 	}
@@ -117,6 +115,9 @@ func (u *upkeeper) markOverdue(ctx context.Context, swept *queue.Swept) error {
 func (a *aggregate) leave(ctx context.Context) (err error) {
 	for hasMore := a.isAlone.Load() && a.dependents != nil; hasMore && err == nil; {
 		hasMore, err = a.forwarder.Forward(ctx)
+	}
+	if err == nil && a.dependents != nil {
+		err = fleet.NoteLeaving(ctx, a.worker.store, a.asSource)
 	}
 	if err != nil {
 		return err

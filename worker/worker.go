@@ -2,9 +2,9 @@
 // together they debounce each key's invalidations, rebuild it once under a lease,
 // store the value and notify its subscribers.
 //
-// Through crashes, pauses and lost connections, and for as long as Redis keeps
-// the writes that it acknowledged:
+// Through crashes, pauses, lost connections and a Redis that loses writes:
 //
+//   - A value reads as fresh only if it is proved to be, within its [MaxLag].
 //   - No change is lost. Those that arrive during a rebuild cause one follow-up.
 //   - A burst causes one rebuild, however many workers there are.
 //   - A key that keeps changing is still rebuilt within its [MaxWait].
@@ -37,6 +37,7 @@ import (
 	"github.com/settle/settle/internal/base/keyspace"
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/store/fleet"
@@ -82,6 +83,9 @@ type Worker struct {
 	rejoin  wake.Signal // Redis may have forgotten the worker, or the fleet has changed
 	regroup wake.Signal // the aggregates that it reads have changed
 
+	resurvey wake.Signal // a feed has passed a barrier
+	survey   atomic.Pointer[proof.Survey]
+
 	isShardedBehind atomic.Bool // Redis is, behind one address
 
 	mu         sync.Mutex
@@ -111,12 +115,13 @@ func New(rdb redis.UniversalClient, opts Options) (*Worker, error) {
 	host, _ := os.Hostname()
 	self := fleet.Worker{
 		ID: strings.ToLower(rand.Text()[:12]), Host: host, PID: os.Getpid(), Slots: opts.Concurrency,
-		Aggregates: map[string]store.Fingerprint{},
+		Aggregates: map[string]store.Fingerprint{}, Sources: map[string]fleet.Source{},
 	}
 	opts.Logger = opts.Logger.With().Str("worker", self.ID).Logger()
 	s := store.New(rdb, opts.Namespace)
 	return &Worker{
-		opts: opts, store: s, sender: delivery.NewSender(s), self: self, rejoin: wake.NewSignal(), regroup: wake.NewSignal(),
+		opts: opts, store: s, sender: delivery.NewSender(s), self: self,
+		rejoin: wake.NewSignal(), regroup: wake.NewSignal(), resurvey: wake.NewSignal(),
 		slots: &slots{size: opts.Concurrency}, memory: budget.New(opts.RebuildMemory), health: newHealth(opts.Logger),
 		aggregates: map[string]*aggregate{},
 	}, nil
@@ -163,8 +168,8 @@ func (w *Worker) Ready() error { return w.health.check() }
 
 // Run works until ctx ends, then lets running rebuilds finish and returns nil. It
 // waits out an unreachable Redis, also at the start, and converts an earlier release's data once its workers have stopped.
-// It returns an error at once
-// for a fault in a call of Handle, and when Redis holds the data of a later release.
+// It returns an error at once for a fault in a call of Handle, when Redis holds the data of a
+// later release, and when Redis may evict any key.
 // A Worker runs only once.
 func (w *Worker) Run(ctx context.Context) error {
 	aggregates, err := w.seal()
@@ -172,9 +177,13 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	defer w.health.enter(errStopped)
-	roster := newRoster(w, aggregates)
+	sources, roster := shareSources(aggregates), newRoster(w, aggregates)
 	if err := roster.join(ctx); err != nil || ctx.Err() != nil {
 		return err
+	}
+	if err := w.store.RefuseEviction(ctx); err != nil {
+		_ = fleet.Leave(ctx, w.store, w.self.ID)
+		return fmt.Errorf("refusing this Redis: its %w", err)
 	}
 
 	// Shutdown has three steps: claim no more, cancel the handlers, give up on Redis.
@@ -209,6 +218,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		defer hub.Listen(a.queue.WakeChannel(), a.onMessage)()
 		loops.Go(func() { newDispatcher(a).run(claimCtx, handlerCtx, redisCtx) })
 		loops.Go(func() { (&upkeeper{aggregate: a}).run(claimCtx) })
+		loops.Go(func() { a.keepProved(claimCtx) })
 		if a.warmKeys != nil {
 			loops.Go(func() { a.warmOnce(claimCtx) })
 		}
@@ -216,6 +226,12 @@ func (w *Worker) Run(ctx context.Context) error {
 			loops.Go(func() { a.auditGently(claimCtx) })
 		}
 	}
+	for _, s := range sources {
+		loops.Go(func() { s.keepIdentified(claimCtx, w) })
+	}
+	_, passed := fleet.BarrierChannels(w.store)
+	defer hub.Listen(passed, func(string) { w.resurvey.Raise() })()
+	loops.Go(func() { (&surveyor{worker: w, aggregates: aggregates}).run(claimCtx) })
 	loops.Go(func() { w.sender.Run(claimCtx) })
 	loops.Go(func() { w.ingest(claimCtx, redisCtx, aggregates) })
 	w.opts.Logger.Info().Int("aggregates", len(aggregates)).Msg("worker started")
@@ -259,6 +275,7 @@ func (w *Worker) seal() ([]*aggregate, error) {
 	aggregates := make([]*aggregate, len(names))
 	for i, name := range names {
 		aggregates[i] = w.aggregates[name]
+		aggregates[i].asSource = w.self.DependencyOn(name, aggregates[i].def.Wiring)
 	}
 	sharePools(aggregates)
 	return aggregates, errors.Join(w.faults...)

@@ -110,5 +110,9 @@ func (r *run) checkAggregate(ctx context.Context) error {
 		return fmt.Errorf("%s %w: it has refresh, so its values may change with no invalidation", r.Aggregate, ErrRefused)
 	}
 	// Before any rebuild: without a barrier there can be no verdict.
-	return r.barrier.Reach(ctx, r.Aggregate)
+	reached, err := r.barrier.Reach(ctx, r.Aggregate)
+	if err == nil && reached.IsBlind {
+		return fmt.Errorf("%s %w: it can change with no invalidation, as `settle status` explains", r.Aggregate, ErrRefused)
+	}
+	return err
 }

@@ -206,7 +206,7 @@ func (p *page) awaitInvalidations(ctx context.Context) error {
 	if len(p.open()) == 0 {
 		return nil
 	}
-	if err := p.barrier.Reach(ctx, p.Aggregate); err != nil {
+	if _, err := p.barrier.Reach(ctx, p.Aggregate); err != nil {
 		return err
 	}
 	if err := cmp.Or(proof.Marked(ctx, queue.Of(p.store, p.Aggregate)), p.excuse(ctx)); err != nil {

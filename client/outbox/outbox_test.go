@@ -20,7 +20,7 @@ func begin(t *testing.T, db *testenv.Database) (outbox.Dialect, *sql.Tx) {
 	t.Helper()
 	table, err := install.TableSQL(db.Dialect)
 	require.NoError(t, err)
-	db.MustExec(table)
+	db.MustRun(table)
 	tx, err := db.BeginTx(t.Context(), nil)
 	require.NoError(t, err)
 	return map[database.Dialect]outbox.Dialect{
@@ -73,7 +73,7 @@ func TestPgxTransactionTakesRowsWithTags(t *testing.T) {
 	db := testenv.Postgres(t)
 	table, err := install.TableSQL(db.Dialect)
 	require.NoError(t, err)
-	db.MustExec(table)
+	db.MustRun(table)
 	conn, err := pgx.Connect(t.Context(), db.URL)
 	require.NoError(t, err)
 	defer conn.Close(t.Context())

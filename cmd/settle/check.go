@@ -106,6 +106,9 @@ func (f *findings) checkRedis(ctx context.Context, env config.Env, file *config.
 	if err := conn.store().Probe(ctx, parts.Names(file), env.WaitReplicas); err != nil {
 		return fmt.Errorf("the Redis at %s: %w", process.RedisAddr(env), err)
 	}
+	if err := conn.store().RefuseEviction(ctx); err != nil {
+		return fmt.Errorf("workers refuse the Redis at %s: its %w", process.RedisAddr(env), err)
+	}
 	return nil
 }
 

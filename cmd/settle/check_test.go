@@ -63,9 +63,8 @@ outbox: [{database: main}]
 	require.NotContains(t, got.stdout, "hunter2")
 	require.Contains(t, got.stdout, "allkeys-lru")
 	found := decode[findings](t, got.stdout)
-	require.Contains(t, found.Passed, "Redis at "+redis.Addr)
-	require.GreaterOrEqual(t, len(found.Faults), 4)
-	for i, want := range []string{`^aggregates.typo.sql: .*solvse`, `^aggregates.args.sql: .*takes 2 args`, `^outbox of main: .*settle_outbox`, `^databases.down: `} {
+	require.GreaterOrEqual(t, len(found.Faults), 5)
+	for i, want := range []string{`refuse the Redis at .*allkeys-lru`, `^aggregates.typo.sql: .*solvse`, `^aggregates.args.sql: .*takes 2 args`, `^outbox of main: .*settle_outbox`, `^databases.down: `} {
 		require.Regexp(t, want, found.Faults[i])
 	}
 }

@@ -65,6 +65,8 @@ With several keys it prints a line of JSON for each, in order, with its value or
 			return err
 		case *asJSON || len(results) > 1:
 			return printResults(cmd, results)
+		case results[0].Value.Unproved != nil && isTerminal(cmd.ErrOrStderr()):
+			warnf(cmd, "the value is unproved, since %s", text.Printable(results[0].Value.Unproved.String()))
 		case results[0].Value.Stale && isTerminal(cmd.ErrOrStderr()):
 			warnf(cmd, "the value is stale; --fresh waits for the next")
 		}
@@ -82,10 +84,15 @@ func printResults(cmd *cobra.Command, results []client.Result) (outcome error) {
 			Version   int64     `json:"version,omitempty"`
 			BuiltAt   time.Time `json:"built_at,omitzero"`
 			Stale     bool      `json:"stale"`
+			AsOf      time.Time `json:"as_of,omitzero"`
+			Unproved  string    `json:"unproved,omitempty"`
 			Absent    bool      `json:"absent,omitempty"`
 			Error     string    `json:"error,omitempty"`
 			wire.Value
-		}{Aggregate: r.Aggregate, Key: r.Key, Version: r.Value.Version, BuiltAt: r.Value.BuiltAt, Stale: r.Value.Stale}
+		}{Aggregate: r.Aggregate, Key: r.Key, Version: r.Value.Version, BuiltAt: r.Value.BuiltAt, Stale: r.Value.Stale, AsOf: r.Value.AsOf}
+		if r.Value.Unproved != nil {
+			line.Unproved = r.Value.Unproved.String()
+		}
 		switch {
 		case errors.Is(r.Err, client.ErrAbsent):
 			line.Absent, outcome = true, cmp.Or(outcome, error(exitError{code: exitAbsent}))

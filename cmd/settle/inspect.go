@@ -17,6 +17,7 @@ func newInspectCommand() *cobra.Command {
 		Long: `Say why a key's value is old, and until when. It starts no rebuild.
 
   fresh       the value covers every event that workers have read
+  unproved    no event waits, but Settle cannot show that none is missing
   overdue     its refresh is due, and has not started
   missing     there is no value, and none is on the way
   debouncing  the burst has not settled yet
@@ -68,6 +69,10 @@ func inspectionTable(in ops.Inspection) (t table) {
 	fact("lane", in.Lane)
 	fact("worker", in.Worker)
 	moment("stale since", in.StaleSince)
+	if in.Unproved != nil {
+		moment("unproved since", in.Unproved.Since)
+	}
+	moment("as of", in.AsOf)
 	fact("events", in.Events)
 	fact("reason", in.Reason)
 	fact("failures", in.Failures)

@@ -13,9 +13,10 @@ func newRetireCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "retire route|outbox NAME",
 		Short: "Forget a route or an outbox that is gone for good",
-		Long: `A route or an outbox that no process runs shows as down, and fails the settled
-reads that it leads to, since changes may be waiting in it. Once it has been taken
-out of settle.yaml, this says that none is.`,
+		Long: `A route or an outbox that no process runs shows as down, since changes may be
+waiting in it. The values that it feeds are unproved, and their settled reads fail.
+This forgets it, and invalidates them. A deploy that takes a feed out of a
+settle.yaml with its aggregates in it does the same by itself.`,
 		Example: `  settle retire route orders-5f1c09aa
   settle retire outbox main`,
 		Args: cobra.MatchAll(cobra.ExactArgs(2), func(_ *cobra.Command, args []string) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -21,7 +22,8 @@ func newStatusCommand() *cobra.Command {
 
 What needs attention comes first. BACKLOG counts the events that no worker has
 read yet, and PENDING the stale keys. OLDEST WAIT is the age of the oldest event
-that no rebuild covers. NOT RETRIED lists failed rebuilds that no event asked for.`,
+that no rebuild covers. UNPROVED lists the aggregates whose values read as stale
+for want of proof. NOT RETRIED lists failed rebuilds that no event asked for.`,
 		Example: `  settle status
   settle status --json | jq '.aggregates[] | select(.oldest_wait_seconds > 60)'`,
 		Args: cobra.NoArgs,
@@ -45,7 +47,7 @@ func (c connection) fleet() ops.Fleet { return ops.New(c.store()) }
 func formatStatus(status ops.Status) string {
 	var sections []string
 	for _, t := range []table{
-		attentionTable(status), aggregateTable(status), errorTable(status), warningTable(status), unretriedTable(status),
+		attentionTable(status), aggregateTable(status), unprovedTable(status), errorTable(status), warningTable(status), unretriedTable(status),
 		laneTable(status), auditTable(status), feedTable(status), workerTable(status), lostTable(status),
 	} {
 		if len(t) > 1 {
@@ -98,6 +100,23 @@ func attentionTable(status ops.Status) table {
 	}
 	if troubled, _ := troubleFirst(status.Aggregates); len(troubled) > 0 {
 		t.add(fmt.Sprintf("%d of %s, listed first", len(troubled), count(len(status.Aggregates), "aggregate", "aggregates")))
+	}
+	return t
+}
+
+func unprovedTable(status ops.Status) table {
+	t := newTable("UNPROVED", "KEYS", "FOR", "WHY")
+	for _, a := range status.Aggregates {
+		if u := a.Unproved; u != nil {
+			keys, age := "all", "unknown"
+			if u.Keys > 0 {
+				keys = strconv.Itoa(u.Keys)
+			}
+			if !u.Since.IsZero() {
+				age = ops.Brief(u.Seconds.Duration())
+			}
+			t.add(a.Name, keys, age, u.Reason)
+		}
 	}
 	return t
 }

@@ -28,7 +28,7 @@ that one, and starts with its present state, built if it has none.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = connected(func(cmd *cobra.Command, args []string, conn connection) error {
 		announce := sync.OnceFunc(func() { cmd.PrintErrln("watching", text.Printable(nameOf(args[0], keyOf(args)))) })
-		opts := []client.WatchOption{client.OnReady(func(string) { announce() })}
+		opts := []client.WatchOption{client.OnReady(func(string) { announce() }), client.WithStandings()}
 		if *values {
 			opts = append(opts, client.WithValues())
 		}
@@ -54,8 +54,21 @@ that one, and starts with its present state, built if it has none.`,
 	return cmd
 }
 
+// printStanding leaves the standard output to versions, which scripts read.
+func printStanding(cmd *cobra.Command, u client.Update) {
+	name := text.Printable(nameOf(u.Aggregate, u.Key))
+	if u.Standing.Doubt == nil {
+		cmd.PrintErrln(name, "is proved again")
+	} else {
+		cmd.PrintErrln(name, "is unproved, since", text.Printable(u.Standing.Doubt.String()))
+	}
+}
+
 func printUpdate(cmd *cobra.Command, u client.Update, withValue, asJSON bool) error {
 	switch {
+	case u.Standing != nil:
+		printStanding(cmd, u)
+		return nil
 	case u.Reset && asJSON:
 		return printJSON(cmd, map[string]bool{"reset": true})
 	case u.Reset:

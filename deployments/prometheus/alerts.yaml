@@ -57,7 +57,13 @@ groups:
         annotations:
           summary: "The route {{ $labels.route }} is failing or behind."
 
-      # The next two mean that values can be old while everything else looks well.
+      - alert: SettleUnproved
+        expr: max by (job, aggregate) (settle_unproved_seconds) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.aggregate }} has been unproved for {{ $value | humanizeDuration }}, so its values read as stale. `settle status` says why, and what to do."
+
       - alert: SettleOutboxGaps
         expr: max by (job, outbox) (settle_outbox_gaps) > 0
         for: 5m
@@ -65,6 +71,7 @@ groups:
         annotations:
           summary: "Changes can pass the outbox {{ $labels.outbox }} by."
 
+      # Values can be old while everything else looks well.
       - alert: SettleAuditFoundWrong
         expr: max by (job, aggregate) (increase(settle_audits_total{result="wrong"}[1h])) > 0
         labels: {severity: warning}

@@ -162,6 +162,20 @@ tests:
           - exp_annotations: {summary: The route broken is failing or behind.}
             exp_labels: {severity: critical, job: settle, route: broken}
 
+  - name: an aggregate that stays unproved alerts once for the fleet, and one during a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'settle_unproved_seconds{job="settle",instance="a",aggregate="board"}', values: 60+60x5}
+      - {series: 'settle_unproved_seconds{job="settle",instance="b",aggregate="board"}', values: 60+60x5}
+      - {series: 'settle_unproved_seconds{job="settle",instance="a",aggregate="restarted"}', values: 0 20 0x4}
+    alert_rule_test:
+      - {alertname: SettleUnproved, eval_time: 1m}
+      - alertname: SettleUnproved
+        eval_time: 2m
+        exp_alerts:
+          - exp_annotations: {summary: "board has been unproved for 3m 0s, so its values read as stale. `settle status` says why, and what to do."}
+            exp_labels: {severity: critical, job: settle, aggregate: board}
+
   - name: a gap that stays alerts once for the fleet, and one during a migration does not
     interval: 1m
     input_series:

@@ -1,7 +1,8 @@
 // A card for each aggregate, with trouble first, and the filter over them.
 
 const HEALTH_TONES = {
-  unreadable: 'bad', no_worker: 'bad', breaker_open: 'bad', failing: 'bad', paused: 'warn', warning: 'warn', settled: 'good',
+  unreadable: 'bad', no_worker: 'bad', breaker_open: 'bad', unproved: 'bad', failing: 'bad',
+  paused: 'warn', warning: 'warn', settled: 'good',
 };
 const LANES = ['awaited', 'events', 'retries', 'bulk'];
 
@@ -13,7 +14,7 @@ const needsAttention = aggregate => ['bad', 'warn'].includes(HEALTH_TONES[aggreg
 // Only these three ranks, so that cards do not trade places as their work comes and goes.
 const rank = ({aggregate}) => ({bad: 0, warn: 1})[HEALTH_TONES[aggregate.health]] ?? 2;
 
-function notesOf({name, failing, rejected, lanes, audit}) {
+function notesOf({name, failing, rejected, lanes, audit, last_void: lastVoid}) {
   const notes = [];
   if (lanes) {
     const due = LANES.filter(lane => lanes[lane] > 0).map(lane => `${lane} ${number(lanes[lane])}`);
@@ -21,9 +22,17 @@ function notesOf({name, failing, rejected, lanes, audit}) {
     notes.push(`Due, by lane: ${due.join(', ')}${turns}.`);
   }
   if (audit) notes.push(`Audited keys: ${Object.entries(audit.results).map(([result, n]) => `${number(n)} ${result}`).join(', ')}.`);
+  if (lastVoid) notes.push(`All keys were last rebuilt for lost changes on ${showTime(lastVoid.at)}: ${lastVoid.cause}.`);
   if (failing > FAILING_SHOWN) notes.push(`For all ${number(failing)} failing keys, run settle failing ${name}.`);
   if (rejected > 0) notes.push(`${count(rejected, 'rejected event')}: run settle rejected ${name}.`);
   return notes;
+}
+
+function warningsOf({unproved, warnings = []}) {
+  if (!unproved) return warnings;
+  const which = unproved.keys ? `${count(unproved.keys, 'key')} unproved` : 'unproved';
+  const since = unproved.since ? ` for ${duration(unproved.seconds)}` : '';
+  return [`${which}${since}, and so stale, since ${unproved.reason}`, ...warnings];
 }
 
 function drawCard(card) {
@@ -32,7 +41,7 @@ function drawCard(card) {
   element.dataset.tone = HEALTH_TONES[aggregate.health] ?? '';
   setText($('h3', element), aggregate.name);
   setBadge($('.health', element), words(aggregate.health), element.dataset.tone);
-  setChildren($('.warnings', element), (aggregate.warnings ?? []).map(sentence), 'li', setText);
+  setChildren($('.warnings', element), warningsOf(aggregate).map(sentence), 'li', setText);
   setText($('.totals', element), `${count(aggregate.events_total, 'event')} and ${count(aggregate.rebuilds_total, 'rebuild')} in all`);
   setText($('.wait', element), duration(aggregate.oldest_wait_seconds));
   for (const cell of element.querySelectorAll('[data-count]')) setText(cell, aggregate.error ? '?' : number(aggregate[cell.dataset.count]));

@@ -1,7 +1,7 @@
 // The box that follows one key.
 
 const STATE_TONES = {
-  fresh: 'good', overdue: 'warn', capped: 'warn', paused: 'warn', retrying: 'bad', parked: 'bad', no_worker: 'bad', error: 'bad',
+  fresh: 'good', overdue: 'warn', capped: 'warn', paused: 'warn', unproved: 'bad', retrying: 'bad', parked: 'bad', no_worker: 'bad', error: 'bad',
 };
 
 const form = $('#inspect');
@@ -14,6 +14,7 @@ function factsOf(found) {
     ['Until', found.until && `${when(found.until)}, when ${found.until_what}`],
     ['Capped by', found.capped_by && words(found.capped_by)], ['Lane', found.lane], ['Worker', found.worker],
     ['Stale since', when(found.stale_since)], ['Events', found.events], ['Reason', found.reason],
+    ['Unproved since', when(found.unproved?.since)], ['As of', when(found.as_of)],
     ['Failures', found.failures], ['Failed', when(found.failed_at)], ['Error', found.error],
     ['Version', found.version], ['Built', when(found.built_at)], ['Refresh due', when(found.refresh_at)], ['Expires', when(found.expires_at)],
     ['Tags', found.tags?.map(showKey).join(', ')],

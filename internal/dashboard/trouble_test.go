@@ -70,6 +70,25 @@ func TestFailingKeysKeepTheirPlaces(t *testing.T) {
 	testenv.Until(t, "a key that fails no more makes room", func() bool { return !slices.Contains(s.Texts(".failing .key"), before[0]) })
 }
 
+func TestAnUnprovedAggregateAndItsKeysSaySinceWhenAndWhy(t *testing.T) {
+	s := newSite(t)
+	s.open(testenv.StartRedis(t).Client())
+	s.run(func(w *worker.Worker) {
+		w.Handle("board", succeed, worker.MaxLag(100*time.Millisecond), worker.SideEffects())
+	})
+	_, err := client.New(s.rdb).Get(t.Context(), "board", "7")
+	require.NoError(t, err)
+	dead := fleet.Dependency{Kind: fleet.RouteDependency, Name: "solves", Targets: []string{"board"}}
+	require.NoError(t, fleet.NoteDependency(t.Context(), store.New(s.rdb, ""), dead))
+
+	s.shows("#attention", "Unproved: board")
+	s.shows("[data-name=board] .warnings", "Unproved for ")
+	s.shows("[data-name=board] .warnings", "settle retire route solves")
+	s.inspect("7")
+	s.shows("#inspection .state", "unproved")
+	s.shows("#inspection tr", "Unproved since")
+}
+
 func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	s := newSite(t)
 	s.open(testenv.StartRedis(t).Client())

@@ -29,6 +29,7 @@ const (
 const (
 	MySQLDriver           = "settle-mysql"
 	MySQLPrimaryDriver    = "settle-mysql-primary"
+	PostgresDriver        = "settle-postgres"
 	PostgresPrimaryDriver = "settle-postgres-primary"
 )
 
@@ -42,6 +43,7 @@ const DefaultMaxConnections = 8
 type DB struct {
 	*sql.DB
 	Dialect Dialect
+	Address string // where it is, with no secret
 	File    string // of SQLite, unless it is in memory
 	User    string // of PostgreSQL, if the URL or PGUSER names one
 	// HasOwnZone says that a MySQL URL has chosen the sessions' time zone.
@@ -83,7 +85,7 @@ func (src source) open(maxConnections int) (*DB, error) {
 	}
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
-	return &DB{DB: db, Dialect: src.dialect, File: src.path, User: src.user, HasOwnZone: src.hasOwnZone}, nil
+	return &DB{DB: db, Dialect: src.dialect, Address: src.address, File: src.path, User: src.user, HasOwnZone: src.hasOwnZone}, nil
 }
 
 // DialectOf checks a URL as [Open] does, and returns its dialect. It needs no driver.

@@ -11,6 +11,7 @@ import (
 type source struct {
 	dialect     Dialect
 	driver, dsn string
+	address     string
 	inMemory    bool
 	path        string // of a SQLite file
 	user        string

@@ -46,7 +46,7 @@ func mysql(rest string) (source, error) {
 	// The driver does not unescape the list in charset=utf8mb4,utf8.
 	params := strings.ReplaceAll(query.Encode(), "%2C", ",")
 	dsn := fmt.Sprintf("%s:%s@%s/%s?%s", user, password, address, url.PathEscape(strings.TrimPrefix(u.Path, "/")), params)
-	return source{dialect: MySQL, driver: MySQLDriver, dsn: dsn, hasOwnZone: hasOwnZone}, nil
+	return source{dialect: MySQL, driver: MySQLDriver, dsn: dsn, address: address + u.Path, hasOwnZone: hasOwnZone}, nil
 }
 
 var tlsOfMode = map[string]string{

@@ -40,7 +40,12 @@ func postgres(rest string) (source, error) {
 	setDefaults(query, map[string]string{"connect_timeout": "10", "default_query_exec_mode": "exec"})
 	u.Path, u.RawQuery = cmp.Or(u.Path, "/"), strings.ReplaceAll(query.Encode(), "+", "%20")
 	// String escapes an @ in the password, where the driver would see the host begin.
-	return source{dialect: Postgres, driver: "pgx/v5", dsn: u.String(), user: cmp.Or(query.Get("user"), u.User.Username(), os.Getenv("PGUSER"))}, nil
+	user := cmp.Or(query.Get("user"), u.User.Username(), os.Getenv("PGUSER"))
+	address := strings.Join([]string{
+		cmp.Or(query.Get("host"), u.Host, os.Getenv("PGHOST")), cmp.Or(query.Get("port"), os.Getenv("PGPORT")),
+		cmp.Or(query.Get("dbname"), u.Path[1:], os.Getenv("PGDATABASE"), user),
+	}, " ")
+	return source{dialect: Postgres, driver: PostgresDriver, dsn: u.String(), address: address, user: user}, nil
 }
 
 // translatePostgres turns other clients' parameters into the driver's.

@@ -29,6 +29,6 @@ func sqlite(rest string) (source, error) {
 	return source{
 		dialect: SQLite, driver: "sqlite",
 		dsn:      "file:" + strings.NewReplacer("%", "%25", "#", "%23").Replace(path) + "?" + query.Encode(),
-		inMemory: isInMemory, path: path,
+		inMemory: isInMemory, path: path, address: path,
 	}, nil
 }

@@ -40,9 +40,8 @@ type survey struct {
 	definition   store.Definition // zero if no worker has announced it
 	stats        queue.Stats
 	workers      []fleet.Worker // the live ones that handle it
-	gapWarnings  []string
-	hint         string   // for a name that no worker has announced
-	redisWarning []string // only Inspect asks for it
+	hint         string         // for a name that no worker has announced
+	redisWarning []string       // only Inspect asks for it
 }
 
 // survey refuses a name that means nothing, so that a slip never passes for success.
@@ -65,11 +64,6 @@ func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
 			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
 		}
 	}
-	feeds, err := fleet.Feeds(ctx, f.store)
-	if err != nil {
-		return s, err
-	}
-	s.gapWarnings = gapWarnings(aggregate, feeds)
 	workers, err := fleet.Workers(ctx, f.store)
 	s.workers = handling(workers, aggregate)
 	return s, err

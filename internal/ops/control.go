@@ -1,11 +1,13 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/migrate"
 	"github.com/settle/settle/internal/store/queue"
@@ -68,19 +70,27 @@ func (f Fleet) PurgeAll(ctx context.Context, aggregate string, progress func(key
 	return purged, err
 }
 
-// Retire forgets a route or an outbox that is gone for good, so that settled reads wait for it no more.
+// Retire forgets a route or an outbox that is gone for good, so that nothing waits for it any more. It invalidates all that it fed.
 func (f Fleet) Retire(ctx context.Context, kind, name string) error {
 	feeds, err := fleet.Feeds(ctx, f.store)
 	if err != nil {
 		return err
 	}
 	retired := fleet.Dependency{Kind: kind, Name: name}
-	if slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(retired) && !feed.IsDown() }) {
-		return fmt.Errorf("%s is still running; take it out of settle.yaml first, and wait until `settle status` shows it down", retired)
-	}
-	dropped, err := fleet.DropDependencies(ctx, f.store, func(dependency fleet.Dependency) bool { return dependency.Kind == kind && dependency.Name == name })
-	if err == nil && dropped == 0 {
+	isRunning := slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(retired) && !feed.IsDown() })
+	paths, err := fleet.ReadPaths(ctx, f.store, fleet.FeedPasses)
+	wirings := slices.DeleteFunc(paths.All, func(path fleet.Path) bool { return path.String() != retired.String() })
+	if err == nil && len(wirings) == 0 {
 		return fmt.Errorf("there is no %s; `settle status` lists the names", retired)
+	}
+	// One that has moved to another database lives on under its name.
+	if isRunning && err == nil {
+		if wirings = slices.DeleteFunc(wirings, func(path fleet.Path) bool { return !path.IsSilent }); len(wirings) == 0 {
+			return fmt.Errorf("%s is still running; take it out of settle.yaml first, and wait until `settle status` shows it down", retired)
+		}
+	}
+	for _, path := range wirings {
+		err = cmp.Or(err, proof.Retire(ctx, f.store, path.Dependency))
 	}
 	return err
 }

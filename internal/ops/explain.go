@@ -23,6 +23,8 @@ func (s survey) explain(in Inspection) string {
 	switch in.State {
 	case Fresh:
 		return "The value covers every event that workers have read."
+	case NotProved:
+		return "No event is waiting for this key."
 	case Overdue:
 		late := fmt.Sprintf("The refresh is %s overdue.", Brief(in.Now.Sub(in.RefreshAt)))
 		if in.CappedBy == "" {
@@ -77,6 +79,9 @@ func (s survey) explainCap(in Inspection) string {
 
 // caveats tell what the state alone would hide.
 func (s survey) caveats(in Inspection) (caveats []string) {
+	if in.Unproved != nil {
+		caveats = append(caveats, "The value is unproved, so it reads as stale, since "+in.Unproved.Reason+".")
+	}
 	if s.stats.Paused && in.State != Paused {
 		caveats = append(caveats, "The aggregate is paused, so no rebuild will start.")
 	}
@@ -100,7 +105,7 @@ func (s survey) caveats(in Inspection) (caveats []string) {
 }
 
 func (s survey) troubleSentences() (sentences []string) {
-	for _, warning := range slices.Concat(s.gapWarnings, s.redisWarning, disagreement(s.name, s.workers)) {
+	for _, warning := range slices.Concat(s.redisWarning, standbyWarning(s.name, s.workers), disagreement(s.name, s.workers)) {
 		sentences = append(sentences, strings.ToUpper(warning[:1])+warning[1:]+".")
 	}
 	return sentences

@@ -9,6 +9,7 @@ const (
 	HealthNoWorker    Health = "no_worker"
 	HealthPaused      Health = "paused"
 	HealthBreakerOpen Health = "breaker_open"
+	HealthUnproved    Health = "unproved"
 	HealthFailing     Health = "failing"
 	HealthWarning     Health = "warning"
 	HealthWorking     Health = "working"
@@ -26,6 +27,8 @@ func healthOf(a Aggregate, isBreakerOpen bool) Health {
 		return HealthPaused
 	case isBreakerOpen:
 		return HealthBreakerOpen
+	case a.Unproved != nil:
+		return HealthUnproved
 	case a.Failing > 0:
 		return HealthFailing
 	case len(a.Warnings) > 0 || len(a.Unretried) > 0:

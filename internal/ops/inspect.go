@@ -8,16 +8,19 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store/queue"
+	"github.com/settle/settle/internal/store/values"
 )
 
 // A State is what a key is waiting for.
 type State string
 
-// The states. All but Overdue and NoWorker come from the store.
+// The states. All but Overdue, NotProved and NoWorker come from the store.
 const (
 	Fresh      State = "fresh"
 	Overdue    State = "overdue"
+	NotProved  State = "unproved"
 	Missing    State = "missing"
 	Debouncing State = "debouncing"
 	Cooldown   State = "cooldown"
@@ -52,6 +55,8 @@ type Inspection struct {
 
 	Stale      bool      `json:"stale"`
 	StaleSince time.Time `json:"stale_since,omitzero"`
+	AsOf       time.Time `json:"as_of,omitzero"` // the value reflects every change that committed before
+	Unproved   *Unproved `json:"unproved,omitempty"`
 	Events     int       `json:"events,omitempty"`
 	Reason     string    `json:"reason,omitempty"`
 	Backlog    int64     `json:"backlog"` // the aggregate's unread events, which may concern the key
@@ -129,11 +134,29 @@ func (s survey) inspection(k queue.KeyState) Inspection {
 	case len(s.workers) > 0 && isDue:
 		in.CappedBy = s.cappedBy()
 	}
+	s.judge(&in, k)
 	if !in.Until.IsZero() {
 		in.UntilWhat = endOf[in.State]
 	}
 	in.Detail = strings.Join(append([]string{s.explain(in)}, s.caveats(in)...), " ")
 	return in
+}
+
+// judge does what a read would.
+func (s survey) judge(in *Inspection, k queue.KeyState) {
+	proof := s.stats.Proof
+	if proof == nil || k.Version == 0 {
+		return
+	}
+	value := values.Value{Header: state.Value{Fence: k.Fence}, Freshness: values.Freshness{IsOwed: in.Stale}}
+	value.Judge(proof, k.Key, k.Tags, new(state.Record))
+	if in.AsOf = value.AsOf.UTC(); value.Doubt == nil {
+		return
+	}
+	in.Stale, in.Unproved = true, unprovedBy(value.Doubt, proof)
+	if in.State == Fresh {
+		in.State = NotProved
+	}
 }
 
 // recallFailure fills in a failure that the key's record has already forgotten.

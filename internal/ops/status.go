@@ -60,9 +60,17 @@ type Aggregate struct {
 	RebuildsTotal int64     `json:"rebuilds_total"`
 	Error         string    `json:"error,omitempty"`    // why Redis gave no counts
 	Warnings      []string  `json:"warnings,omitempty"` // what an operator should act on
-	Audit         *Audit    `json:"audit,omitempty"`    // nil until it has had one
+	Unproved      *Unproved `json:"unproved,omitempty"`
+	LastVoid      *Void     `json:"last_void,omitempty"`
+	Audit         *Audit    `json:"audit,omitempty"` // nil until it has had one
 	Lanes         Lanes     `json:"lanes,omitzero"`
 	Unretried     []Failure `json:"unretried,omitempty"` // the latest first
+}
+
+// A Void is when, and why, all of an aggregate's keys were invalidated for changes that may have been lost.
+type Void struct {
+	At    time.Time `json:"at"`
+	Cause string    `json:"cause"`
 }
 
 // Lanes counts the keys that are due, by the lane in which they wait.
@@ -114,7 +122,7 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	dependencies, err := fleet.Dependencies(ctx, f.store)
+	paths, err := fleet.ReadPaths(ctx, f.store, fleet.FeedPasses)
 	if err != nil {
 		return Status{}, err
 	}
@@ -132,14 +140,14 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 		Namespace:   f.store.Namespace(),
 		Workers:     listWorkers(workers),
 		Aggregates:  make([]Aggregate, len(names)),
-		Routes:      listFeeds(feeds, dependencies, fleet.RouteDependency),
-		Outboxes:    listFeeds(feeds, dependencies, fleet.OutboxDependency),
+		Routes:      listFeeds(feeds, paths.All, fleet.RouteDependency),
+		Outboxes:    listFeeds(feeds, paths.All, fleet.OutboxDependency),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(statsAtOnce)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			status.Aggregates[i], err = f.count(ctx, name, handling(workers, name), feeds)
+			status.Aggregates[i], err = f.count(ctx, name, handling(workers, name))
 			return err
 		})
 	}
@@ -149,7 +157,7 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	return status, nil
 }
 
-func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker, feeds []fleet.Feed) (Aggregate, error) {
+func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (Aggregate, error) {
 	stats, err := queue.Of(f.store, name).Stats(ctx)
 	// One aggregate's damage, such as a key of the wrong type, must not hide the others.
 	if isRefusal(err) {
@@ -180,9 +188,13 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker, f
 		LastError:     stats.LastError,
 		EventsTotal:   stats.Events,
 		RebuildsTotal: stats.Rebuilds,
-		Warnings:      slices.Concat(shardWarning, gapWarnings(name, feeds), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
+		Warnings:      slices.Concat(shardWarning, standbyWarning(name, workers), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
 		Lanes:         Lanes{Awaited: stats.DueAwaited, Events: stats.DueEvents, Retries: stats.DueRetries, Bulk: stats.DueBulk, Tenants: stats.DueTenants},
 		Unretried:     unretriedOf(stats),
+		Unproved:      unprovedOf(stats.Proof),
+	}
+	if stats.Voided.At != 0 {
+		a.LastVoid = &Void{At: stats.Voided.At.UTC(), Cause: stats.Voided.Cause}
 	}
 	a.Health = healthOf(a, stats.BreakerError != "")
 	return a, shardErr
@@ -202,7 +214,13 @@ func listWorkers(workers []fleet.Worker) []Worker {
 }
 
 // listFeeds keeps one that has fallen silent on the list, for as long as it has a dependency.
-func listFeeds(feeds []fleet.Feed, dependencies []fleet.Dependency, kind string) []Feed {
+func listFeeds(feeds []fleet.Feed, paths []fleet.Path, kind string) []Feed {
+	var dependencies []fleet.Dependency
+	for _, path := range paths { // the wirings of one are next to each other
+		if last := len(dependencies) - 1; last < 0 || dependencies[last].String() != path.String() {
+			dependencies = append(dependencies, path.Dependency)
+		}
+	}
 	list := []Feed{}
 	down := func(name string) string {
 		return fmt.Sprintf("no process runs it, so its changes wait; start one or, if it is gone for good, run `settle retire %s %s`", kind, name)

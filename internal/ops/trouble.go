@@ -28,15 +28,6 @@ func warningsOf(stats queue.Stats) (warnings []string) {
 	return warnings
 }
 
-func gapWarnings(aggregate string, feeds []fleet.Feed) (warnings []string) {
-	for _, feed := range feeds {
-		if gap := feed.GapOf[aggregate]; gap != "" {
-			warnings = append(warnings, fmt.Sprintf("values may be old though they read as fresh, since the outbox %s has a gap: %s", feed.Name, gap))
-		}
-	}
-	return warnings
-}
-
 // disagreement is usual during a deploy, and a fault if it lasts.
 func disagreement(aggregate string, workers []fleet.Worker) []string {
 	if split := sides(workers, func(w fleet.Worker) string {

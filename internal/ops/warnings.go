@@ -60,7 +60,7 @@ func (f Fleet) serverWarnings(ctx context.Context) (warnings []string, err error
 func checkServer(ctx context.Context, server redis.UniversalClient, name string) (warnings []string, err error) {
 	info := redis.NewInfoCmd(ctx, "info")
 	if err := server.Process(ctx, info); isRefusal(err) {
-		return []string{fmt.Sprintf("cannot check the eviction policy and persistence of %s, nor hold back as it fills: %v", name, err)}, nil
+		return []string{fmt.Sprintf("cannot check the eviction policy and persistence of %s, nor hold back as it fills, nor notice when it goes back: %v", name, err)}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -68,6 +68,9 @@ func checkServer(ctx context.Context, server redis.UniversalClient, name string)
 		if major, _ := strconv.Atoi(strings.Split(version, ".")[0]); major < 7 {
 			return nil, fmt.Errorf("%s is version %s; Settle needs 7.0 or later", name, version)
 		}
+	}
+	if info.Item("Replication", "master_replid") == "" {
+		warnings = append(warnings, name+" does not tell its replication ID, so Settle cannot notice when it goes back to an older state")
 	}
 	switch policy := info.Item("Memory", "maxmemory_policy"); policy {
 	case "noeviction":

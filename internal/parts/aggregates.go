@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"regexp"
 	"slices"
 
 	"github.com/settle/settle/config"
@@ -44,6 +45,14 @@ func HasSideEffects(a config.Aggregate) bool {
 // Policies returns those of an aggregate, given the relays of its process.
 func (d *Databases) Policies(a config.Aggregate, relays []*relay.Relay) ([]worker.Policy, error) {
 	policies := policiesOf(a)
+	switch {
+	case a.HasNoResult(): // it keeps nothing of where it has been
+	case a.SQL != nil:
+		db := d.Primaries[a.SQL.Database]
+		policies = append(policies, worker.Source(db.Address, db.Identity))
+	default:
+		policies = append(policies, worker.Origin(withoutSecrets(string(a.HTTP.URL))))
+	}
 	if warm := a.Policy.WarmQuery; warm != nil {
 		policies = append(policies, warmPolicy(d.Primaries[warm.Database], warm.Query))
 	}
@@ -53,6 +62,16 @@ func (d *Databases) Policies(a config.Aggregate, relays []*relay.Relay) ([]worke
 	}
 	vet, err := vetPolicy(a, feeding)
 	return append(policies, vet), err
+}
+
+var hostAndPath = regexp.MustCompile(`^[^/]*//(?:[^/?#]*@)?([^?#]*)`)
+
+// withoutSecrets leaves a URL's host and path, so that a new password or token rebuilds nothing.
+func withoutSecrets(template string) string {
+	if parts := hostAndPath.FindStringSubmatch(template); parts != nil {
+		return parts[1]
+	}
+	return ""
 }
 
 // policiesOf names only what the file sets, so that the defaults stay the worker's.
@@ -69,6 +88,7 @@ func policiesOf(a config.Aggregate) []worker.Policy {
 	add(p.Public, worker.Public())
 	add(p.Leading, worker.Leading())
 	add(p.Lazy, worker.Lazy())
+	add(p.MaxLag > 0, worker.MaxLag(p.MaxLag))
 	add(p.Cooldown > 0, worker.Cooldown(p.Cooldown))
 	add(p.Timeout > 0, worker.Timeout(p.Timeout))
 	add(p.Refresh > 0, worker.Refresh(p.Refresh))

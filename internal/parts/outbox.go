@@ -23,7 +23,7 @@ func OutboxSpec(file *config.File, database string) (spec install.Spec, hasOutbo
 	for _, t := range file.Outboxes[i].Triggers {
 		triggers = append(triggers, trigger.Spec(t))
 	}
-	spec.Patterns = map[string]template.Pattern{}
+	spec.Patterns, spec.IsImplied = map[string]template.Pattern{}, file.Outboxes[i].IsImplied
 	for _, a := range file.Aggregates {
 		spec.Patterns[a.Name], _ = template.ParsePattern(patternOf(a)) // config has checked it
 		if a.SQL != nil && a.SQL.Follow && a.SQL.Database == database {

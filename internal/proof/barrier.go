@@ -1,9 +1,9 @@
-// Package proof waits until every change that has committed so far has become an
-// event of an aggregate, through outboxes, routes and on_change.
+// Package proof shows that every change which committed before some time has reached an aggregate, through
+// outboxes, routes and on_change.
 //
-// A reader has only Redis. So each of those leaves a fleet.Dependency there, the reader
-// asks for a barrier, and each feed says when it has passed it. It may wait for
-// more than it needs, never for less.
+// A reader has only Redis. So each of those leaves a fleet.Dependency there, someone asks for a barrier, and each
+// feed says when it has passed it (Answerer). Workers ask about once a second, and vouch for the result (Prover):
+// that is what makes a plain read fresh. A settled read asks for itself, and waits (Barrier).
 package proof
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/fleet"
 )
@@ -31,7 +32,7 @@ type Barrier struct {
 
 	mu    sync.Mutex
 	waits map[waitID]*wait
-	group flight.Group[waitID, struct{}]
+	group flight.Group[waitID, Reached]
 }
 
 // New returns a Barrier. It has goroutines only while calls wait.
@@ -41,40 +42,50 @@ func New(s *store.Store, hub *wake.Hub) *Barrier {
 
 // A ticket is one barrier, and what the fleet was like when it was asked for.
 type ticket struct {
-	number       int64
-	rejoining    time.Duration // for this long, the dependencies may be incomplete
-	dependencies []fleet.Dependency
+	barrier   fleet.Barrier
+	rejoining time.Duration // for this long, the paths may be incomplete
+	paths     fleet.Paths
 }
 
 type waitID struct {
-	number     int64
+	barrier    fleet.Barrier
 	aggregates string
 	drain      bool
 }
 
+// Reached is what a barrier has shown of an aggregate.
+type Reached struct {
+	// AsOf is the time before which all changes are its events. It is none if it, or a source, can change unseen.
+	AsOf state.Time
+	// IsBlind says that the aggregate itself can, so that only a rebuild shows what a value is now.
+	IsBlind bool
+}
+
 // Reach returns once the changes are events of the aggregate.
-func (b *Barrier) Reach(ctx context.Context, aggregate string) error {
+func (b *Barrier) Reach(ctx context.Context, aggregate string) (Reached, error) {
 	return b.pass(ctx, []string{aggregate}, false)
 }
 
 // Drain also waits until the aggregates have rebuilt all keys that the changes touch.
 func (b *Barrier) Drain(ctx context.Context, aggregates []string) error {
-	return b.pass(ctx, aggregates, true)
+	_, err := b.pass(ctx, aggregates, true)
+	return err
 }
 
-func (b *Barrier) pass(ctx context.Context, aggregates []string, drain bool) error {
+func (b *Barrier) pass(ctx context.Context, aggregates []string, drain bool) (Reached, error) {
 	t, err := b.asking.Do(ctx, b.ask)
 	if err != nil {
-		return err
+		return Reached{}, err
 	}
-	id := waitID{t.number, strings.Join(aggregates, " "), drain}
+	id := waitID{t.barrier, strings.Join(aggregates, " "), drain}
 	w := b.join(id, t)
 	defer b.leave(id, w)
-	_, err = b.group.Do(ctx, id, func(ctx context.Context) (struct{}, error) { return struct{}{}, w.run(ctx, aggregates, drain) })
+
+	reached, err := b.group.Do(ctx, id, func(ctx context.Context) (Reached, error) { return w.run(ctx, aggregates, drain) })
 	if err != nil && ctx.Err() != nil {
-		return &TimeoutError{Awaited: *w.awaited.Load(), Cause: context.Cause(ctx)}
+		return reached, &TimeoutError{Awaited: *w.awaited.Load(), Cause: context.Cause(ctx)}
 	}
-	return err
+	return reached, err
 }
 
 // A TimeoutError says what a barrier was waiting for when its context ended.
@@ -96,10 +107,10 @@ func (b *Barrier) ask(ctx context.Context, callers int) (t ticket, err error) {
 	}
 	const pausePerCaller, longestPause = 2 * time.Millisecond, 50 * time.Millisecond
 	wake.Sleep(ctx, min(time.Duration(callers-1)*pausePerCaller, longestPause))
-	if t.number, t.rejoining, err = fleet.AskBarrier(ctx, b.store); err != nil {
+	if t.barrier, t.rejoining, err = fleet.AskBarrier(ctx, b.store, 0); err != nil {
 		return t, err
 	}
-	t.dependencies, err = fleet.Dependencies(ctx, b.store)
+	t.paths, err = fleet.ReadPaths(ctx, b.store, fleet.FeedPasses)
 	return t, err
 }
 

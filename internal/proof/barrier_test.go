@@ -22,9 +22,9 @@ func TestABarrierWaitsForJustTheFeedsThatReachItsAggregate(t *testing.T) {
 		const lag = time.Second
 		feed := &proof.Answerer{
 			Store: s, Dependency: fleet.Dependency{Kind: fleet.RouteDependency, Name: "orders", Targets: []string{"sales", "refused"}},
-			CatchUp: func(ctx context.Context) (map[string]string, error) {
+			CatchUp: func(ctx context.Context) (fleet.Pass, error) {
 				wake.Sleep(ctx, lag)
-				return map[string]string{"refused": "its stream is broken"}, ctx.Err()
+				return fleet.Pass{Except: map[string]string{"refused": "its stream is broken"}}, ctx.Err()
 			},
 		}
 		ctx, stop := context.WithCancel(t.Context())
@@ -37,7 +37,7 @@ func TestABarrierWaitsForJustTheFeedsThatReachItsAggregate(t *testing.T) {
 		barrier := proof.New(s, hub)
 		reach := func(aggregate string) (time.Duration, error) {
 			began := time.Now()
-			err := barrier.Reach(t.Context(), aggregate)
+			_, err := barrier.Reach(t.Context(), aggregate)
 			return time.Since(began), err
 		}
 		took, err := reach("sales")

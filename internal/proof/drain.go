@@ -28,25 +28,15 @@ var stages = []stage{
 // drain waits until an aggregate has rebuilt what it owes now, and has told its dependents.
 func (w *wait) drain(ctx context.Context, aggregate string, path []string) error {
 	q, workerChecked := queue.Of(w.store, aggregate), time.Now()
-	progress, err := q.Progress(ctx)
-	for _, stage := range stages {
-		first := progress
-		if err != nil || stage.isDone(progress, first) {
-			continue
+	progress, err := await(ctx, q, stages, func(stage stage, progress, first queue.Progress) error {
+		if time.Since(workerChecked) >= fleet.HeartbeatEvery {
+			if isHandled, err := fleet.IsHandled(ctx, w.store, aggregate); err == nil && !isHandled {
+				return unsettled("%s has work, and no worker handles it; if it is gone for good, run `settle purge %[1]s`", aggregate)
+			}
+			workerChecked = time.Now()
 		}
-		err = wake.Until(ctx, slowestPoll, func() (isDone bool, err error) {
-			if progress, err = q.Progress(ctx); err != nil || stage.isDone(progress, first) {
-				return true, err
-			}
-			if time.Since(workerChecked) >= fleet.HeartbeatEvery {
-				if isHandled, err := fleet.IsHandled(ctx, w.store, aggregate); err == nil && !isHandled {
-					return false, unsettled("%s has work, and no worker handles it; if it is gone for good, run `settle purge %[1]s`", aggregate)
-				}
-				workerChecked = time.Now()
-			}
-			return false, w.judge(aggregate, stage, progress, first)
-		})
-	}
+		return w.judge(aggregate, stage, progress, first)
+	})
 	for _, dependent := range path {
 		if cause, isHeld := progress.Held[dependent]; isHeld && err == nil {
 			return unsettled("%s holds invalidations for %s, since Redis refuses its stream: %s", aggregate, dependent, cause)
@@ -57,23 +47,40 @@ func (w *wait) drain(ctx context.Context, aggregate string, path []string) error
 
 // Marked waits until the events that an aggregate has now have reached their keys.
 func Marked(ctx context.Context, q *queue.Queue) error {
-	return await(ctx, q, queue.Progress.HasMarked)
+	_, err := await(ctx, q, []stage{{isDone: queue.Progress.HasMarked}}, nil)
+	return err
 }
 
 // Rebuilt waits until those keys have been rebuilt too.
-func Rebuilt(ctx context.Context, q *queue.Queue) error { return await(ctx, q, isRebuilt) }
+func Rebuilt(ctx context.Context, q *queue.Queue) error {
+	_, err := await(ctx, q, []stage{{isDone: isRebuilt}}, nil)
+	return err
+}
 
 func isRebuilt(now, first queue.Progress) bool { return now.HasMarked(first) && !now.OwesFrom(first) }
 
-func await(ctx context.Context, q *queue.Queue, isDone func(now, first queue.Progress) bool) error {
-	first, err := q.Progress(ctx)
-	if err != nil {
-		return err
+// await takes an aggregate through stages. While one is not done, check, if set, may give up.
+func await(ctx context.Context, q *queue.Queue, stages []stage, check func(s stage, now, first queue.Progress) error) (now queue.Progress, err error) {
+	now, err = q.Progress(ctx)
+	for next, voided := 0, now.Voided; next < len(stages) && err == nil; {
+		stage, first := stages[next], now
+		if !stage.isDone(now, first) {
+			err = wake.Until(ctx, slowestPoll, func() (isDone bool, err error) {
+				if now, err = q.Progress(ctx); err != nil || stage.isDone(now, first) {
+					return true, err
+				}
+				if check != nil {
+					err = check(stage, now, first)
+				}
+				return false, err
+			})
+		}
+		// A void comes after the events that it stands for, so it is awaited too.
+		if next++; now.Voided != voided {
+			next, voided = 0, now.Voided
+		}
 	}
-	return wake.Until(ctx, slowestPoll, func() (bool, error) {
-		now, err := q.Progress(ctx)
-		return isDone(now, first), err
-	})
+	return now, err
 }
 
 // judge returns an error if there is no use in waiting, and else notes what is awaited.

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,27 +14,28 @@ import (
 // feedPoll is the timer behind the channel on which feeds say that they have passed.
 const feedPoll = 200 * time.Millisecond
 
-// passFeeds waits for the routes and outboxes that lead to the path.
-func (w *wait) passFeeds(ctx context.Context, path []string) error {
-	feeds := slices.DeleteFunc(slices.Clone(w.dependencies), func(dependency fleet.Dependency) bool {
-		return dependency.Kind == fleet.SourceDependency || !slices.ContainsFunc(path, dependency.Reaches)
-	})
-	for _, feed := range feeds {
-		if feed.NoEnd {
-			return unsettled("%s reads Pub/Sub or another subscriber, which cannot be waited for; use a Redis stream%s", feed, retireHint(feed))
-		}
-	}
-	if len(feeds) == 0 {
-		return nil
-	}
+var errGoneBack = unsettled("Redis has lost the request, as in a failover; try again")
 
+// passFeeds waits for the routes and outboxes that lead to the aggregates.
+func (w *run) passFeeds(ctx context.Context, aggregates []string) error {
+	late, err := w.firstLate(w.paths, aggregates)
+	if late == nil || err != nil {
+		return err
+	}
 	news := wake.NewSignal()
 	_, passed := fleet.BarrierChannels(w.store)
 	defer w.hub.Listen(passed, func(string) { news.Raise() })()
-	w.await("%s", feeds[0])
+
+	w.await("%s", late)
 	for began, checked := time.Now(), time.Now(); ; {
-		late, err := w.firstLate(ctx, feeds, path)
-		if late == nil || err != nil {
+		paths, err := fleet.ReadPaths(ctx, w.store, fleet.FeedPasses)
+		if err != nil {
+			return err
+		}
+		if hasGoneBack := paths.Asked < w.barrier; hasGoneBack { // so nobody knows of the barrier, and feeds may be missing
+			return errGoneBack
+		}
+		if late, err = w.firstLate(paths, aggregates); late == nil || err != nil {
 			return err
 		}
 		if time.Since(checked) >= feedPoll {
@@ -49,19 +51,24 @@ func (w *wait) passFeeds(ctx context.Context, path []string) error {
 }
 
 // firstLate returns a feed that has yet to pass the barrier, if one has.
-func (w *wait) firstLate(ctx context.Context, feeds []fleet.Dependency, path []string) (*fleet.Dependency, error) {
-	_, passes, err := fleet.Barrier(ctx, w.store, feeds...)
-	for i, pass := range passes {
-		if pass.Barrier < w.number {
-			return &feeds[i], nil
-		}
-		for aggregate, cause := range pass.Except {
-			if aggregate == "" || slices.Contains(path, aggregate) {
-				return nil, unsettled("%s: %s", feeds[i], cause)
+func (w *run) firstLate(paths fleet.Paths, aggregates []string) (late *fleet.Dependency, err error) {
+	w.blind = nil
+	for _, aggregate := range aggregates {
+		for _, path := range paths.Reaching(aggregate) {
+			switch {
+			case path.Kind == fleet.SourceDependency:
+			case path.NoEnd:
+				return nil, unsettled("%s reads Pub/Sub or another subscriber, which cannot be waited for; use a Redis stream%s", path, retireHint(path.Dependency))
+			case path.Pass.Barrier < w.barrier:
+				late = cmp.Or(late, &path.Dependency)
+			case path.Pass.GapOf(aggregate) != "":
+				return nil, unsettled("%s: %s", path, path.Pass.GapOf(aggregate))
+			case path.Pass.BlindSpotOf(aggregate) != "":
+				w.blind = append(w.blind, aggregate)
 			}
 		}
 	}
-	return nil, err
+	return late, nil
 }
 
 func (w *wait) checkAlive(ctx context.Context, feed fleet.Dependency, waited time.Duration) error {
@@ -71,13 +78,17 @@ func (w *wait) checkAlive(ctx context.Context, feed fleet.Dependency, waited tim
 	case err != nil:
 		return err
 	case i >= 0 && reports[i].IsDown(), i < 0 && waited >= fleet.ReportEvery:
-		return unsettled("%s is down: no process runs it%s", feed, retireHint(feed))
+		return unsettled("%s", isDown(feed))
 	case i >= 0 && reports[i].Error != "":
 		w.await("%s, which reports: %s", feed, reports[i].Error)
 	default:
 		w.await("%s", feed)
 	}
 	return nil
+}
+
+func isDown(feed fleet.Dependency) string {
+	return fmt.Sprintf("%s is down: no process runs it%s", feed, retireHint(feed))
 }
 
 func retireHint(feed fleet.Dependency) string {

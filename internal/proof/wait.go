@@ -24,33 +24,48 @@ func unsettled(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrUnsettled, fmt.Sprintf(format, args...))
 }
 
-func (w *wait) run(ctx context.Context, aggregates []string, drain bool) error {
+func (w *wait) run(ctx context.Context, aggregates []string, drain bool) (Reached, error) {
+	r := run{wait: w, paths: w.paths}
+	return r.run(ctx, aggregates, drain)
+}
+
+// A run is one try of a wait. Readers that come late may start another.
+type run struct {
+	*wait
+	paths fleet.Paths
+	blind []string // aggregates that can change unseen
+}
+
+func (w *run) run(ctx context.Context, aggregates []string, drain bool) (reached Reached, err error) {
 	if w.rejoining > 0 {
 		w.await("workers, routes and outboxes to report to a Redis that is new or was emptied")
 		if !wake.Sleep(ctx, w.rejoining) {
-			return context.Cause(ctx)
+			return reached, context.Cause(ctx)
 		}
-		var err error
-		if w.dependencies, err = fleet.Dependencies(ctx, w.store); err != nil {
-			return err
+		if w.paths, err = fleet.ReadPaths(ctx, w.store, fleet.FeedPasses); err != nil {
+			return reached, err
 		}
 	}
 	path := w.pathTo(aggregates)
 	if err := w.passFeeds(ctx, path); err != nil {
-		return err
+		return reached, err
 	}
 	for _, aggregate := range path {
 		if drain || w.isSource(aggregate, path) {
 			if err := w.drain(ctx, aggregate, path); err != nil {
-				return err
+				return reached, err
 			}
 		}
 	}
-	return nil
+	if w.blind == nil {
+		reached.AsOf = w.barrier.Time()
+	}
+	reached.IsBlind = slices.Contains(w.blind, aggregates[0])
+	return reached, nil
 }
 
 // pathTo lists the aggregates and all their sources, each after its own.
-func (w *wait) pathTo(aggregates []string) (path []string) {
+func (w *run) pathTo(aggregates []string) (path []string) {
 	isSeen := map[string]bool{}
 	var visit func(aggregate string)
 	visit = func(aggregate string) {
@@ -58,7 +73,7 @@ func (w *wait) pathTo(aggregates []string) (path []string) {
 			return
 		}
 		isSeen[aggregate] = true
-		for _, dependency := range w.dependencies {
+		for _, dependency := range w.paths.All {
 			if dependency.Kind == fleet.SourceDependency && dependency.Reaches(aggregate) {
 				visit(dependency.Name)
 			}
@@ -71,8 +86,8 @@ func (w *wait) pathTo(aggregates []string) (path []string) {
 	return path
 }
 
-func (w *wait) isSource(aggregate string, path []string) bool {
-	return slices.ContainsFunc(w.dependencies, func(dependency fleet.Dependency) bool {
+func (w *run) isSource(aggregate string, path []string) bool {
+	return slices.ContainsFunc(w.paths.All, func(dependency fleet.Path) bool {
 		return dependency.Kind == fleet.SourceDependency && dependency.Name == aggregate && slices.ContainsFunc(path, dependency.Reaches)
 	})
 }

@@ -1,7 +1,7 @@
 // Package state is the engine's rules: what is known of one key, and how events, rebuilds,
 // readers and the passing of time change that. It does no I/O and reads no clock.
 //
-// Start with transitions.go. The package store/queue keeps the records in Redis.
+// Start with transitions.go, and then proof.go. The package store/queue keeps the records in Redis.
 //
 // Whatever order the transitions come in:
 //

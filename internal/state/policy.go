@@ -4,6 +4,7 @@ package state
 type Policy struct {
 	Debounce     Millis `json:"debounce"`
 	MaxWait      Millis `json:"max_wait"`
+	MaxLag       Millis `json:"max_lag,omitempty"`
 	Leading      bool   `json:"leading"`
 	Cooldown     Millis `json:"cooldown"`
 	TTL          Millis `json:"ttl"`

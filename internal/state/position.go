@@ -30,6 +30,9 @@ func (id ID) Compare(other ID) int {
 // Before reports whether id is lower than other.
 func (id ID) Before(other ID) bool { return id.Compare(other) < 0 }
 
+// Next returns the lowest ID after id.
+func (id ID) Next() ID { return ID{Ms: id.Ms, Seq: id.Seq + 1} }
+
 // IsZero reports whether id is before every entry.
 func (id ID) IsZero() bool { return id == ID{} }
 

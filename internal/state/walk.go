@@ -38,7 +38,6 @@ func (w *Walk) Advance(heard Position, last *string) (isOver bool) {
 		return false
 	}
 	// Every key has heard all up to the lap's position, so waits for those events may end.
-	w.News.Low = w.Lap
-	w.News.Low.ID.Seq++
+	w.News.Low = w.Lap.At(w.Lap.ID.Next())
 	return !w.Lap.Before(w.News.High)
 }

@@ -15,8 +15,9 @@ import (
 type Definition struct {
 	state.Policy // a change invalidates nothing
 
-	Revision string `json:"revision"`        // what the handler computes; a change invalidates the aggregate
-	Wiring   Wiring `json:"wiring,omitzero"` // a change invalidates its dependents too
+	Revision string `json:"revision"`         // what the handler computes; a change invalidates the aggregate
+	Origin   string `json:"origin,omitempty"` // a digest of where its endpoint is; a change does too
+	Wiring   Wiring `json:"wiring,omitzero"`  // a change invalidates its dependents too
 
 	Timeout    state.Millis `json:"timeout"`
 	KeyPattern string       `json:"key_pattern"`
@@ -35,14 +36,14 @@ type Fingerprint struct {
 
 // Fingerprint returns that of d.
 func (d Definition) Fingerprint() Fingerprint {
-	parts := Fingerprint{Revision: d.Revision, Wiring: d.Wiring.ID}
-	d.Revision, d.Wiring = "", Wiring{}
-	parts.Policy = hashOf(d)
+	parts := Fingerprint{Revision: d.Revision + d.Origin, Wiring: d.Wiring.ID}
+	d.Revision, d.Origin, d.Wiring = "", "", Wiring{}
+	parts.Policy = Digest(d)
 	return parts
 }
 
 // ID is short, and differs if any part does.
-func (f Fingerprint) ID() string { return hashOf(f) }
+func (f Fingerprint) ID() string { return Digest(f) }
 
 // A Wiring says where one replica lets changes go: which keys it accepts, and whom it tells.
 // An old replica forwards nothing to a dependent that only a new one knows.
@@ -63,7 +64,7 @@ func NewWiring(keyPattern string, targets []event.Target, rest ...string) Wiring
 	slices.Sort(w.Dependents)
 	w.Dependents = slices.Compact(w.Dependents)
 	slices.Sort(parts)
-	w.ID = hashOf([][]string{{keyPattern}, parts, rest})
+	w.ID = Digest([][]string{{keyPattern}, parts, rest})
 	return w
 }
 
@@ -78,7 +79,8 @@ func (w Wiring) Missed(other Wiring) (invs []event.Invalidation) {
 	return invs
 }
 
-func hashOf[T any](value T) string {
+// Digest returns a short text that differs if the values do, and gives none of them away.
+func Digest[T any](value T) string {
 	sum := sha256.Sum256([]byte(JSON(value)))
 	return hex.EncodeToString(sum[:8])
 }

@@ -22,7 +22,7 @@ func IsUnreachable(err error) bool { return IsOutage(err) && !errors.Is(err, Err
 // IsStreamGone reports whether a read failed because a stream or its group was
 // deleted, replaced or moved. Preparing again mends that.
 func IsStreamGone(err error) bool {
-	return hasPrefix(err, "NOGROUP", "UNBLOCKED", "WRONGTYPE", "MOVED")
+	return hasPrefix(err, "NOGROUP", "UNBLOCKED", "WRONGTYPE", "MOVED", "no such key")
 }
 
 // IsCrossSlot reports whether a server that seems to be one is sharded, and has refused keys of several aggregates.

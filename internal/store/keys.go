@@ -1,6 +1,10 @@
 package store
 
-import "github.com/settle/settle/internal/base/keyspace"
+import (
+	"strings"
+
+	"github.com/settle/settle/internal/base/keyspace"
+)
 
 // Group is the consumer group in which workers read events.
 const Group = "settle"
@@ -22,6 +26,15 @@ func (s *Store) Cached(cache, key string) Keys {
 	return Keys(s.namespace + ":" + keyspace.Tag("cache", cache, key) + ":")
 }
 
+// Beside returns keys that a Cluster keeps with one of the app's own.
+func (s *Store) Beside(key string) Keys {
+	_, rest, _ := strings.Cut(key, "{")
+	if tag, _, isClosed := strings.Cut(rest, "}"); isClosed && tag != "" {
+		key = tag
+	}
+	return Keys(s.namespace + ":@route:{" + key + "}:")
+}
+
 // Named returns the key of that name.
 func (k Keys) Named(name string) string { return string(k) + name }
 
@@ -35,8 +48,15 @@ func (k Keys) State() string { return k.Named("state") }
 // The fields of [Keys.State] that every read needs. No key begins with their first byte.
 const (
 	FormatField = Separator + "format"
-	VoidField   = Separator + "void" // a position: values that do not cover it are stale
+	CursorField = Separator + "cursor" // the events up to this ID are marked
+	VoidField   = Separator + "void"   // a position: values that do not cover it are stale
 )
+
+// TagsField is where [Keys.State] has a key's tags, with Separator between.
+func TagsField(key string) string { return Separator + "tags:" + key }
+
+// Walks has the oldest event and the name of each walk, in order.
+func (k Keys) Walks() string { return k.Named("walks:by_age") }
 
 // Value holds a key's result.
 func (k Keys) Value(key string) string { return string(k) + "value:" + key }

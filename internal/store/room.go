@@ -35,13 +35,9 @@ type roomReading struct {
 // Room returns that of the server which holds k. Some services refuse INFO in a script, so Go asks.
 func (s *Store) Room(ctx context.Context, k Keys) Room {
 	const readingLasts = 10 * time.Millisecond
-	server, address := s.rdb, ""
-	if shards, isSharded := s.rdb.(Cluster); isSharded {
-		master, err := shards.MasterForKey(ctx, k.Absent())
-		if err != nil {
-			return Room{}
-		}
-		server, address = master, master.Options().Addr
+	server, address, err := s.master(ctx, k.Absent())
+	if err != nil {
+		return Room{}
 	}
 	if last, ok := s.rooms.Load(address); ok && time.Since(last.(*roomReading).at) < readingLasts {
 		return last.(*roomReading).Room

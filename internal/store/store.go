@@ -32,6 +32,7 @@ type Store struct {
 	rdb       redis.UniversalClient
 	namespace string
 	format    formatCheck
+	proofs    sync.Map // of *Proof, by aggregate
 	rooms     sync.Map // of *roomReading, by server
 }
 

@@ -38,6 +38,8 @@ var aggregateGauges = []gauge[ops.Aggregate]{
 		func(a ops.Aggregate) float64 { return float64(a.Failing) }),
 	aggregateGauge("oldest_wait_seconds", "Age of the oldest event that no rebuild covers, fleet-wide.",
 		func(a ops.Aggregate) float64 { return float64(a.OldestWait) }),
+	aggregateGauge("unproved_seconds", "How long ago the aggregate was last proved to miss no change, once that is past its max_lag; else 0.",
+		unprovedSeconds),
 	aggregateGauge("workers", "Live workers that handle the aggregate.",
 		func(a ops.Aggregate) float64 { return float64(a.Workers) }),
 	aggregateGauge("paused", "1 if the aggregate is paused.",
@@ -66,6 +68,14 @@ func feedGauges(kind, unit string) []gauge[ops.Feed] {
 		{desc("failing", "1 if the "+kind+" reports an error."),
 			func(f ops.Feed) float64 { return oneIf(f.Error != "") }},
 	}
+}
+
+// unprovedSeconds leaves out doubts about single keys. The source whose keys are stale has gauges of its own.
+func unprovedSeconds(a ops.Aggregate) float64 {
+	if a.Unproved == nil || a.Unproved.Keys > 0 {
+		return 0
+	}
+	return float64(a.Unproved.Seconds)
 }
 
 func oneIf(condition bool) float64 {

@@ -3,6 +3,7 @@ package testenv
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/url"
@@ -66,6 +67,24 @@ func StartMySQL(tb testing.TB) *DatabaseServer {
 func (s *DatabaseServer) StartStandby(tb testing.TB) *DatabaseServer {
 	tb.Helper()
 	return postgresFrom(tb, PostgresProgram(tb, "pg_basebackup"), "-d", s.url(s.adminDatabase), "-R", "-c", "fast").startOwned()
+}
+
+// BeginFailover copies a PostgreSQL server. promote kills it, and has the copy take over its address, without what has committed since.
+func (s *DatabaseServer) BeginFailover() (promote func()) {
+	s.tb.Helper()
+	data, next := filepath.Join(s.dir, "data"), filepath.Join(s.dir, "next")
+	output, err := s.command(PostgresProgram(s.tb, "pg_basebackup"), "-d", s.url(s.adminDatabase), "-R", "-c", "fast", "--no-sync", "-D", next).CombinedOutput()
+	require.NoError(s.tb, err, "%s", output)
+	return func() {
+		s.Kill()
+		require.NoError(s.tb, errors.Join(os.RemoveAll(data), os.Rename(next, data)))
+		s.Start()
+		admin, err := database.Open(s.url(s.adminDatabase), 1)
+		require.NoError(s.tb, err)
+		defer admin.Close()
+		_, err = admin.ExecContext(s.tb.Context(), "select pg_promote()")
+		require.NoError(s.tb, err)
+	}
 }
 
 // StartMySQLPair starts a primary, and a replica that follows it by GTID.
@@ -239,6 +258,15 @@ func (s *DatabaseServer) Start() {
 		err = db.PingContext(s.tb.Context())
 		return err == nil
 	})
+}
+
+// Restart shuts a PostgreSQL server down cleanly, and starts it again.
+func (s *DatabaseServer) Restart() {
+	s.tb.Helper()
+	output, err := s.command(PostgresProgram(s.tb, "pg_ctl"), "stop", "-D", filepath.Join(s.dir, "data")).CombinedOutput()
+	require.NoError(s.tb, err, "%s", output)
+	s.Kill()
+	s.Start()
 }
 
 // Kill ends the server at once, as a crash would.

@@ -73,10 +73,12 @@ func TestAGapThatOneReplicaSeesShowsSteadilyAndOnItsAggregate(t *testing.T) {
 	require.NoError(t, fleet.NewReporter(store.New(s.client.Redis(), "")).Report(t.Context(), fleet.Feed{Kind: fleet.OutboxDependency, Name: "main"}))
 	status := s.status()
 	require.Contains(t, fmt.Sprint(status.Outboxes[0].Gaps), "refunds")
-	require.Contains(t, fmt.Sprint(status.Aggregates[0].Warnings), "refunds")
-	inspected, _, err := s.settle("inspect", "a", "1")
-	require.NoError(t, err)
-	require.Contains(t, inspected, "refunds")
+	testenv.Until(t, "the aggregate is unproved", func() bool { return s.status().Aggregates[0].Unproved != nil })
+	require.Contains(t, s.status().Aggregates[0].Unproved.Reason, "refunds")
+	testenv.Until(t, "so is its key", func() bool {
+		inspected, _, err := s.settle("inspect", "a", "1")
+		return err == nil && strings.Contains(inspected, "unproved") && strings.Contains(inspected, "refunds")
+	})
 
 	deployed.Kill()
 	testenv.Until(t, "the gap goes with its replica", func() bool { return len(s.status().Outboxes[0].Gaps) == 0 })

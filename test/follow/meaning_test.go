@@ -64,12 +64,10 @@ func TestAFunctionThatTakesOverANameIsMadeGood(t *testing.T) {
 func TestANewTimeZoneIsMadeGood(t *testing.T) {
 	s, run := asOwnRole(t, "alter role ROLE set timezone = 'Asia/Tokyo'",
 		"select extract(hour from to_timestamp(cents)) from sales where shop = $1")
-	daemon := s.start()
+	s.start()
 	require.Equal(t, "9", s.settled("a", "1"))
 
 	run("alter role ROLE set timezone = 'UTC'")
-	daemon.Stop()
-	s.start()
 	require.Equal(t, "0", s.settled("a", "1"))
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,6 +16,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/settle/settle/client"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 )
 
@@ -73,8 +76,18 @@ func TestASettledReadNamesWhatItCannotGetPast(t *testing.T) {
 	require.Equal(t, "7", s.read("b", "1"))
 
 	daemon.Stop()
-	s.yaml, _, _ = strings.Cut(s.yaml, "outbox:")
+	// A relay in a process of its own has no worker beside it, whose next file would show that it was removed.
+	aggregates, outbox, _ := strings.Cut(s.yaml, "outbox:")
+	s.yaml = "outbox:" + outbox
+	relay := s.start()
+	s.yaml = aggregates
 	s.start()
+	require.Equal(t, "7", s.settled("b", "1"))
+	testenv.Until(t, "only that relay is left", func() bool {
+		paths, err := fleet.ReadPaths(t.Context(), store.New(s.client.Redis(), ""), fleet.FeedPasses)
+		return err == nil && !slices.ContainsFunc(paths.All, func(path fleet.Path) bool { return path.Kind == fleet.OutboxDependency && path.Beside != nil })
+	})
+	relay.Stop()
 	requireNames("outbox main is down", testenv.Patience)
 	require.True(t, s.status().Outboxes[0].Down)
 	_, stderr, err = s.settle("retire", "outbox", "main")

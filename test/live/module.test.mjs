@@ -64,6 +64,31 @@ test("a read waits for its own write, and an error has its type", async () => {
   assert.deepEqual([failed.error.status, read.value.key], [404, "own"]);
 });
 
+test("reads and watches tell of a value that is unproved", async (t) => {
+  const { settle } = connect(t, { token });
+  const proved = await settle.get("doc", "proved");
+  assert.ok(proved.unproved === undefined && proved.asOf > Date.now() - 60_000);
+
+  const ofKey = await new Promise((onDoubt) => settle.watch("orphan", "a", () => {}, { onDoubt }));
+  const ofPrefix = await new Promise((onDoubt) => settle.watchPrefix("orphan", "", () => {}, { onDoubt }));
+  assert.deepEqual([ofKey.cause, ofPrefix.cause, ofKey.since instanceof Date], ["upstream", "upstream", true]);
+  for (const got of [await settle.get("orphan", "a"), ...(await settle.getMany([["orphan", "a"]]))]) {
+    assert.ok(got.stale && got.asOf < Date.now());
+    assert.match(got.unproved, /its source gone/);
+  }
+});
+
+test("a watch is told when its doubt has ended", async (t) => {
+  const events = ["ready", "stale", "fresh"].map((name) => `event: ${name}\ndata: {"aggregate": "doc", "cause": "gap"}\n\n`);
+  const start = (out) => out.enqueue(new TextEncoder().encode(events.join("")));
+  const settle = new Settle(url, { fetch: async () => new Response(new ReadableStream({ start })), silence: 1000 });
+  t.after(() => settle.close());
+  const causes = [];
+  settle.watch("doc", "a", () => {}, { onDoubt: (doubt) => causes.push(doubt?.cause) });
+  await until(() => causes.length >= 2);
+  assert.deepEqual(causes.slice(0, 2), ["gap", undefined]);
+});
+
 test("300 keys share one connection, and the next carries only what changed", async (t) => {
   const { settle, seen, note } = connect(t, { token });
   const keys = Array.from({ length: 300 }, (_, n) => `many/${n}`);

@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
@@ -37,6 +39,9 @@ func TestTheModuleInNode(t *testing.T) {
 	w, err := worker.New(rdb, worker.Options{})
 	require.NoError(t, err)
 	w.Handle("doc", handlers.Func(changing), worker.Debounce(0))
+	w.Handle("orphan", handlers.Func(changing), worker.MaxLag(200*time.Millisecond))
+	dead := fleet.Dependency{Kind: fleet.SourceDependency, Name: "gone", Targets: []string{"orphan"}}
+	require.NoError(t, fleet.NoteDependency(t.Context(), store.New(rdb, ""), dead))
 	srv, err := server.New(rdb, server.Options{Token: "the token", GrantSecrets: []string{"the secret"}})
 	require.NoError(t, err)
 	addr := serve(t, w, srv)

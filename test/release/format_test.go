@@ -110,6 +110,13 @@ func TestBeforeItsMigrationFormat1IsServedAsStaleAndTakesEvents(t *testing.T) {
 	require.ErrorContains(t, err, "start one of this release")
 }
 
+func mustGet(t *testing.T, rdb *redis.Client, aggregate, key string) *values.Value {
+	t.Helper()
+	value, err := values.Get(t.Context(), store.New(rdb, ""), aggregate, key)
+	require.NoError(t, err)
+	return value
+}
+
 func TestFormat1IsReadOnceConverted(t *testing.T) {
 	ctx, rdb := t.Context(), convert(t, restore(t, "test/release/testdata/format1.redis"))
 	c := client.New(rdb)
@@ -119,12 +126,13 @@ func TestFormat1IsReadOnceConverted(t *testing.T) {
 	require.Equal(t, "old stored", string(value.Data))
 	require.Equal(t, "text/plain", value.ContentType)
 	require.EqualValues(t, storedVersion, value.Version)
-	require.False(t, value.Stale)
+	require.Equal(t, "backlog", value.Unproved.Cause, "its stream has events that no worker has marked")
+	require.False(t, mustGet(t, rdb, "board", "stored").IsOwed)
 
 	value, err = c.Get(ctx, "board", "pending")
 	require.NoError(t, err)
 	require.Equal(t, "old pending", string(value.Data))
-	require.True(t, value.Stale)
+	require.True(t, mustGet(t, rdb, "board", "pending").IsOwed)
 
 	_, err = c.Get(ctx, "board", "absent")
 	require.ErrorIs(t, err, client.ErrAbsent)
@@ -188,7 +196,7 @@ func TestFormat1IsDrained(t *testing.T) {
 		testenv.Until(t, name+" is rebuilt", func() bool {
 			value, err := values.Get(ctx, store.New(rdb, ""), aggregate, key)
 			require.NoError(t, err)
-			return value != nil && string(value.Data) == "new "+key && value.Version > storedVersion && !value.Stale
+			return value != nil && string(value.Data) == "new "+key && value.Version > storedVersion && !value.IsStale()
 		})
 	}
 	mu.Lock()
@@ -241,19 +249,17 @@ func TestWhatWasAddedToFormat1IsReadOnceConverted(t *testing.T) {
 	require.NoError(t, err)
 	require.False(t, turn, "another worker has this period")
 
-	dependencies, err := fleet.Dependencies(ctx, s)
+	paths, err := fleet.ReadPaths(ctx, s, fleet.AllPasses)
 	require.NoError(t, err)
-	require.Equal(t, []fleet.Dependency{{Kind: fleet.OutboxDependency, Name: "main", Targets: []string{""}}}, dependencies)
-	asked, passes, err := fleet.Barrier(ctx, s, dependencies...)
-	require.NoError(t, err)
-	require.EqualValues(t, 1798370775287887, asked)
-	require.Equal(t, []fleet.Pass{{Barrier: asked}}, passes)
+	require.Len(t, paths.All, 1)
+	require.Equal(t, fleet.Dependency{Kind: fleet.OutboxDependency, Name: "main", Targets: []string{""}}, paths.All[0].Dependency)
+	require.EqualValues(t, 1798370775287887, paths.Asked)
 
 	shapes, err := fleet.Shapes(ctx, s, "main")
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{"roster query 0a1b2c3d": "0123456789abcdef"}, shapes)
 
-	_, rejoining, err := fleet.AskBarrier(ctx, s)
+	_, rejoining, err := fleet.AskBarrier(ctx, s, 0)
 	require.NoError(t, err)
 	require.Greater(t, rejoining, time.Minute)
 }

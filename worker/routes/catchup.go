@@ -8,19 +8,26 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/store/fleet"
 )
 
-// catchUp is a barrier.CatchUp.
-func (r *route) catchUp(ctx context.Context) (except map[string]string, err error) {
+// catchUp is a proof.CatchUp.
+func (r *route) catchUp(ctx context.Context) (fleet.Pass, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	if err := r.source.catchUp(ctx, r); err != nil {
-		return nil, err
+		return fleet.Pass{}, err
 	}
+	except, err := r.exceptions(ctx)
+	return fleet.Pass{Except: except}, err
+}
+
+// exceptions returns the aggregates that may lack what the route has handled, and why.
+func (r *route) exceptions(ctx context.Context) (except map[string]string, err error) {
 	except = map[string]string{}
 	if r.shared != nil {
 		if isMixed, err := fleet.IsRouteMixed(ctx, r.store, r.shared.name); err != nil {
@@ -41,19 +48,39 @@ func (r *route) catchUp(ctx context.Context) (except map[string]string, err erro
 	return except, nil
 }
 
-// catchUpStream waits until the route's group has acknowledged the stream's present end.
+// catchUpStream waits until the route's group has acknowledged the stream's present end, and none was lost on the way.
 func catchUpStream(ctx context.Context, r *route) error {
-	const slowestPoll = 20 * time.Millisecond
+	const slowestPoll, slowestCount = 20 * time.Millisecond, time.Second
 	last, err := r.client.Redis().XRevRangeN(ctx, r.source.topic, "+", "-", 1).Result()
-	if err != nil || len(last) == 0 {
+	if err != nil {
 		return err
 	}
-	end, _ := state.ParseID(last[0].ID)
-	return wake.Until(ctx, slowestPoll, func() (bool, error) {
+	var end state.ID
+	for _, entry := range last {
+		end, _ = state.ParseID(entry.ID)
+	}
+	err = wake.Until(ctx, slowestPoll, func() (bool, error) {
 		_, oldest, err := r.oldestWaiting(ctx)
 		id, isWaiting := state.ParseID(oldest)
 		return !isWaiting || end.Before(id), err
 	})
+	if err != nil {
+		return err
+	}
+	return wake.Until(ctx, slowestCount, func() (bool, error) { return r.balance(ctx) })
+}
+
+// void has all of the targets' keys rebuilt, for messages that were lost.
+func (r *route) void(ctx context.Context, aggregates []string, cause string) error {
+	invs := make([]event.Invalidation, len(aggregates))
+	for i, aggregate := range aggregates {
+		invs[i] = event.Invalidation{Aggregate: aggregate, All: true, Reason: cause}
+	}
+	err := r.deliver(ctx, invs)
+	if err == nil && len(invs) > 0 {
+		r.log.Warn().Str("cause", cause).Msg("messages may have been lost; invalidating all keys of the route's targets")
+	}
+	return err
 }
 
 // oldestWaiting counts the entries that are unread or unacknowledged, and returns the ID of the oldest.

@@ -57,7 +57,7 @@ func TestAnEditedRouteWithNoNameRetiresItsOldSelfAndNoOther(t *testing.T) {
 	old.stop()
 	testenv.Until(t, "the old self is retired", func() bool { return edited.logged("route changed") == 1 })
 	require.EqualValues(t, 3, dependencies())
-	require.Equal(t, []event.Invalidation{{Aggregate: "board", All: true, Reason: "definition changed"}}, emitted(t, rdb, "board"))
+	require.Equal(t, []event.Invalidation{{Aggregate: "board", All: true, Reason: "a feed was retired"}}, emitted(t, rdb, "board"))
 }
 
 func TestATargetWhoseStreamIsRefusedHoldsUpNoOther(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/internal/base/wake"
-	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/proof"
 	"github.com/settle/settle/internal/store/fleet"
 )
 
@@ -23,8 +23,9 @@ func (r *route) formerSelves(ctx context.Context, siblings []*route) (former []f
 	if !derived.MatchString(r.name) {
 		return nil
 	}
-	dependencies, _ := fleet.Dependencies(ctx, r.store)
-	for _, dependency := range dependencies {
+	paths, _ := fleet.ReadPaths(ctx, r.store, fleet.FeedPasses)
+	for _, path := range paths.All {
+		dependency := path.Dependency
 		isRunHere := slices.ContainsFunc(siblings, func(sibling *route) bool { return sibling.name == dependency.Name })
 		hasOtherTargets := slices.ContainsFunc(dependency.Targets, func(target string) bool {
 			return target == "" || !r.answerer.Dependency.Reaches(target) // the first stands for every aggregate
@@ -44,26 +45,24 @@ func (r *route) formerSelves(ctx context.Context, siblings []*route) (former []f
 func (r *route) replace(ctx context.Context, former []fleet.Dependency) {
 	ctx, cancel := context.WithTimeout(ctx, longestDeploy)
 	defer cancel()
-	for len(former) > 0 && wake.Sleep(ctx, reportInterval) {
-		feeds, err := fleet.Feeds(ctx, r.store)
-		former = slices.DeleteFunc(former, func(dependency fleet.Dependency) bool {
-			isRunning := slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(dependency) && !feed.IsDown() })
-			if err != nil || isRunning {
+	for inTouchSince := time.Now(); len(former) > 0 && wake.Sleep(ctx, retryInterval); {
+		paths, err := fleet.ReadPaths(ctx, r.store, fleet.FeedPasses)
+		if err != nil {
+			inTouchSince = time.Now()
+		}
+		if time.Since(inTouchSince) < fleet.SilentAfter {
+			continue
+		}
+		former = slices.DeleteFunc(former, func(old fleet.Dependency) (isGone bool) {
+			i := slices.IndexFunc(paths.All, func(path fleet.Path) bool { return path.ID() == old.ID() })
+			if i < 0 { // a worker has retired it
+				return true
+			}
+			if !paths.All[i].IsSilent || proof.Retire(ctx, r.store, old) != nil {
 				return false
 			}
-			return r.retire(ctx, dependency) == nil
+			r.log.Info().Str("was", old.Name).Msg("route changed; invalidating all keys of its targets")
+			return true
 		})
 	}
-}
-
-// retire first invalidates the targets, since messages that the route left unread may be gone.
-func (r *route) retire(ctx context.Context, old fleet.Dependency) error {
-	if err := r.deliver(ctx, store.Wiring{}.Missed(store.Wiring{Dependents: old.Targets})); err != nil {
-		return err
-	}
-	dropped, err := fleet.DropDependencies(ctx, r.store, func(dependency fleet.Dependency) bool { return dependency.String() == old.String() })
-	if dropped > 0 && err == nil {
-		r.log.Info().Str("was", old.Name).Msg("route changed; invalidating all keys of its targets")
-	}
-	return err
 }

@@ -92,7 +92,9 @@ func awaitKeys(t *testing.T, rdb redis.UniversalClient, aggregate string, want .
 	testenv.Until(t, "the keys are invalidated", func() bool {
 		keys = nil
 		for _, inv := range emitted(t, rdb, aggregate) {
-			keys = append(keys, inv.Key)
+			if !inv.All {
+				keys = append(keys, inv.Key)
+			}
 		}
 		keys = slices.Compact(slices.Sorted(slices.Values(keys)))
 		return len(keys) >= len(want)

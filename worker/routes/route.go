@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -44,6 +45,7 @@ type route struct {
 	log        zerolog.Logger
 	consumer   string // this process's name in a stream's consumer group
 	oldRows    oldRows
+	listener   atomic.Pointer[listener] // of a channel, while it is subscribed
 
 	mu         sync.Mutex
 	readErr    error // why there is no subscription
@@ -118,7 +120,7 @@ func (r *route) reportLag(ctx context.Context) {
 		if r.source.measure != nil {
 			err = r.source.measure(ctx, r, &feed)
 		}
-		if err = cmp.Or(r.review(), r.sender.Err(), err); err != nil {
+		if err = cmp.Or(r.review(), r.sender.Err(), err, r.answerer.Err()); err != nil {
 			feed.Error = err.Error()
 		}
 		if err := r.rewire(ctx); err != nil {

@@ -55,6 +55,9 @@ type Route struct {
 type Options struct {
 	// Finder runs the lookups of targets.
 	Finder event.Finder
+	// Beside names the aggregates whose workers all run this Router too. When a deploy leaves them
+	// without a route, that is retired. Otherwise it counts as down until `settle retire`.
+	Beside []string
 	Logger zerolog.Logger
 }
 
@@ -63,6 +66,7 @@ type Router struct {
 	client *client.Client
 	store  *store.Store
 	finder event.Finder
+	beside []string
 	log    zerolog.Logger
 
 	mu      sync.Mutex
@@ -74,7 +78,10 @@ type Router struct {
 // New returns a Router that sends invalidations through c, and reads streams
 // and channels from c's Redis.
 func New(c *client.Client, options Options) *Router {
-	return &Router{client: c, shared: map[string]*sharedSource{}, store: store.New(c.Redis(), c.Namespace()), finder: options.Finder, log: options.Logger}
+	return &Router{
+		client: c, shared: map[string]*sharedSource{}, store: store.New(c.Redis(), c.Namespace()),
+		finder: options.Finder, beside: options.Beside, log: options.Logger,
+	}
 }
 
 // Add checks a route and adds it. Call it before [Router.Run].
@@ -89,6 +96,8 @@ func (r *Router) Add(spec Route) error {
 		log: r.log.With().Str("route", spec.Name).Logger(),
 	}
 	faults := []error{added.compile(spec)}
+	dependency := &added.answerer.Dependency
+	dependency.Beside = slices.DeleteFunc(slices.Clone(r.beside), func(name string) bool { return !dependency.Reaches(name) })
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -140,7 +149,7 @@ func (r *Router) Run(ctx context.Context) error {
 	return nil
 }
 
-// Ready returns an error until settled reads know of every route, and so cannot pass one by.
+// Ready returns an error until reads know of every route, and so cannot pass one by.
 func (r *Router) Ready() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -196,8 +205,7 @@ func (r *route) compile(spec Route) error {
 		r.answerer.Dependency.Targets = append(r.answerer.Dependency.Targets, raw.Aggregate)
 	}
 	r.answerer.Store, r.answerer.Dependency.Kind, r.answerer.Dependency.Name = r.store, fleet.RouteDependency, r.name
-	if r.answerer.Dependency.NoEnd = spec.Source.catchUp == nil; !r.answerer.Dependency.NoEnd {
-		r.answerer.CatchUp = r.catchUp
-	}
+	r.answerer.Dependency.NoEnd, r.answerer.CatchUp = !spec.Source.hasEnd, r.catchUp
+	r.answerer.Dependency.Wiring = store.Digest(slices.Sorted(slices.Values(r.answerer.Dependency.Targets)))
 	return errors.Join(faults...)
 }

@@ -1,6 +1,7 @@
 package routes
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -15,8 +16,10 @@ type Source struct {
 	open func(ctx context.Context, r *route, broken func(error)) (subscription, error)
 	// measure, if set, fills in how far behind the route is.
 	measure func(ctx context.Context, r *route, feed *fleet.Feed) error
-	// catchUp, if set, returns once the messages that are there now have been passed on.
+	// catchUp returns once the messages that are there now have been passed on.
 	catchUp func(ctx context.Context, r *route) error
+	// hasEnd says that catchUp is exact, as a settled read needs.
+	hasEnd bool
 	// leave, if set, tidies up after the last subscription.
 	leave func(ctx context.Context, r *route) error
 }
@@ -37,7 +40,13 @@ func Topic(sub message.Subscriber, topic string) Source {
 		messages, err := sub.Subscribe(ctx, topic)
 		return subscription{channels: []<-chan *message.Message{messages}}, err
 	}
-	return Source{kind: "topic", topic: topic, open: open}
+	// A Subscriber does not tell what waits for it. All that is known is that the route is not stalled.
+	catchUp := func(_ context.Context, r *route) error {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return cmp.Or(r.readErr, r.sendErr)
+	}
+	return Source{kind: "topic", topic: topic, open: open, catchUp: catchUp}
 }
 
 // subscribed hands a Router a subscription that is already open. A Router whose

@@ -3,7 +3,6 @@ package routes
 import (
 	"context"
 	"crypto/rand"
-	_ "embed"
 	"fmt"
 	"os"
 	"strings"
@@ -28,9 +27,10 @@ const (
 //
 // Each route reads it from the start in a consumer group of its own, named
 // NAMESPACE:ROUTE, which its replicas share. They take over a dead replica's
-// messages within seconds. Trimming the stream is left to the app.
+// messages within seconds. Trimming the stream is left to the app; if
+// that takes a message which was never handled, all keys of the targets are invalidated.
 func Stream(name string) Source {
-	return Source{kind: "stream", topic: name, open: openStream, measure: measureStream, catchUp: catchUpStream, leave: leaveStream}
+	return Source{kind: "stream", topic: name, open: openStream, measure: measureStream, catchUp: catchUpStream, hasEnd: true, leave: leaveStream}
 }
 
 func (r *route) group() string { return r.client.Namespace() + ":" + r.name }
@@ -41,8 +41,12 @@ func newConsumerName() string {
 }
 
 func openStream(ctx context.Context, r *route, broken func(error)) (subscription, error) {
+	// Subscribing would make a missing group anew, and hide that it was gone.
+	if _, err := r.balance(ctx); err != nil {
+		return subscription{}, err
+	}
 	sub, err := redisstream.NewSubscriber(redisstream.SubscriberConfig{
-		Client:                        readerClient(r.client.Redis()),
+		Client:                        countingClient{readerClient(r.client.Redis()), r.ledgerKey()},
 		Unmarshaller:                  anyEntry{},
 		ConsumerGroup:                 r.group(),
 		Consumer:                      r.consumer,
@@ -113,9 +117,7 @@ func (anyEntry) Unmarshal(values map[string]any) (*message.Message, error) {
 	return msg, nil
 }
 
-//go:embed leave.lua
-var leaveScript string
-
 func leaveStream(ctx context.Context, r *route) error {
-	return r.client.Redis().Eval(ctx, leaveScript, []string{r.source.topic}, r.group(), r.consumer).Err()
+	_, err := leaveScript.Run(ctx, r.client.Redis(), []string{r.source.topic}, r.group(), r.consumer)
+	return err
 }

@@ -19,6 +19,7 @@ type analysis struct {
 	queries    int
 	refusals   []string
 	readsClock bool
+	readings   []string        // see objects
 	isParsed   map[string]bool // the parts of the key that are compared as something else than text
 }
 

@@ -31,6 +31,8 @@ type catalog struct {
 	version     int      // PostgreSQL's major one
 	definitions []string // of the views, policies and functions that were read
 
+	statement string // the query's own tree
+
 	relations  map[oid]*relation
 	types      map[oid]*sqlType
 	operators  map[oid]*operator

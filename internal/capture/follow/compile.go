@@ -69,6 +69,7 @@ func (c *catalog) compileQuery(text string, args int) *pgtree.Node {
 		c.fail(fmt.Errorf("analysing the query, for which Settle creates a temporary function: %w", err))
 		return nil
 	}
+	c.statement = stored
 	return only(pgtree.Parse(stored, c.fail))
 }
 

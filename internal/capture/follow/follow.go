@@ -44,8 +44,10 @@ type Derivation struct {
 	Compared map[string][]keyform.Kind
 	// Role is the one that connected, which needs the right to run lookups.
 	Role string
-	// Basis changes with the views, functions, policies, types and settings that the query uses.
-	Basis string
+	// Meaning and Basis change with the views, functions, policies, types and settings that the query uses.
+	Meaning, Basis string
+	// Ages says that the result changes with the time alone, and that the user has not chosen how old it may get.
+	Ages bool
 
 	missingIndexes []string
 	objects        objects
@@ -69,15 +71,18 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 	a := newAnalysis(c, q)
 	a.readStatement(c.compileQuery(q.Text, len(q.Args)))
 	d := &Derivation{Refusals: a.refusals, Role: c.sessionRole, Compared: map[string][]keyform.Kind{}}
-	d.Warnings = slices.Concat(a.widenIfUntested(), a.clockWarnings())
+	d.Warnings = a.widenIfUntested()
+	if d.Ages = a.ages(); d.Ages {
+		d.Warnings = append(d.Warnings, Ageing)
+	}
 	d.addRules(a.scans, keys)
 	d.admitAnyText(a.isParsed)
 	for _, rule := range d.Rules {
 		d.missingIndexes = append(d.missingIndexes, c.missingIndexes(rule.Steps)...)
 	}
 	d.missingIndexes = slices.Compact(slices.Sorted(slices.Values(d.missingIndexes)))
-	d.Basis, d.objects = c.basis(a.scans), c.objects()
-	d.stamp = c.stamp(d.objects)
+	d.Basis, d.objects = c.basis(a.scans), a.objects()
+	d.Meaning, d.stamp = c.meaning(d.objects), c.stamp(d.objects)
 	return d, c.err
 }
 
@@ -92,6 +97,11 @@ func (d *Derivation) Err() error {
 
 // MissingIndexes returns the statement for each index that a lookup lacks.
 func (d *Derivation) MissingIndexes() []string { return d.missingIndexes }
+
+// Readings returns SQL for the texts that the query reads, and that SchemaStampSQL does not cover.
+func (d *Derivation) Readings() []string {
+	return slices.DeleteFunc(slices.Clone(d.objects.readings), func(reading string) bool { return reading == SchemaStampSQL })
+}
 
 // IsCurrent reports whether no migration has touched what the query reads. It is far cheaper than Derive.
 func (d *Derivation) IsCurrent(ctx context.Context, db *sql.DB) (bool, error) {

@@ -125,11 +125,12 @@ func TestClockAndMissingIndexAreNamed(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)
 	db.MustExec(schema)
-	for _, clock := range []string{"current_date", "now()", "'today'"} {
+	for clock, ages := range map[string]bool{"current_date": false, "current_timestamp": true, "now()": true, "'today'": true} {
 		q := follow.Query{Text: "select total from l join i on i.id = l.i where l.id = $1 and day < " + clock, Args: []string{"{key}"}}
 		d, err := follow.Derive(t.Context(), db.DB.DB, q)
 		require.NoError(t, err)
-		require.Contains(t, fmt.Sprint(d.Warnings), "refresh")
+		require.Equal(t, ages, d.Ages, clock)
+		require.Equal(t, ages, strings.Contains(fmt.Sprint(d.Warnings), "refresh"), clock)
 		require.Equal(t, []string{"create index on l (i)"}, d.MissingIndexes())
 	}
 }

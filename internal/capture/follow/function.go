@@ -13,6 +13,9 @@ import (
 var (
 	clockFunction = regexp.MustCompile(`^(now|timeofday|(clock|statement|transaction)_timestamp)$`)
 	clockLiteral  = regexp.MustCompile(`(?i)^'\s*(now|today|tomorrow|yesterday)\b[^']{0,12}'$`)
+	// These built-in functions may read any part of the catalogue.
+	catalogFunction = regexp.MustCompile(`^(pg_has_role|has_\w+_privilege|row_security_active|pg_get_\w+|\w+_description|to_reg\w+|format_type)$`)
+	zoneName        = regexp.MustCompile(`^[A-Za-z][\w/+-]*$`)
 	// These built-in functions read what their arguments name.
 	readingFunction = regexp.MustCompile(`^((query|table|cursor|schema|database)_to_xml.*|ts_stat|ts_rewrite|lo_get|loread|(next|curr|last|set)val|` +
 		`pg_(read|ls|stat|sequence)_.*|pg_.*_size)$`)
@@ -39,6 +42,7 @@ func (s *scope) readFunction(call *pgtree.Node) value {
 				return valueOfHole(holeOf(text)).as(result)
 			}
 		}
+		s.readings = append(s.readings, "current_setting("+sqltext.Text(args[0].Text())+", true)")
 	}
 	return value{}
 }
@@ -58,6 +62,9 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 	switch {
 	case f.id < firstUserOID:
 		s.readsClock = s.readsClock || clockFunction.MatchString(f.Name) || f.Name == "age" && len(args) == 1
+		if catalogFunction.MatchString(f.Name) {
+			s.readings = append(s.readings, SchemaStampSQL)
+		}
 		if readingFunction.MatchString(f.Name) {
 			s.refuseUnlessAccepted(Table{"public", f.Name}, "is a function that reads what no trigger sees")
 		}
@@ -89,10 +96,25 @@ func (s *scope) readAllOf(f *function) {
 	}
 }
 
-func (a *analysis) clockWarnings() []string {
-	hasClockLiteral := slices.ContainsFunc(sqltext.Postgres.Tokens(a.query.Text), func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) })
-	if a.query.Refreshes || !a.readsClock && !hasClockLiteral {
-		return nil
+// readDate notes current_date, which holds until midnight. Where each key may have a midnight of its own, it is a clock like any other.
+func (a *analysis) readDate() {
+	date := "current_date::text"
+	for name, zone := range a.query.Settings {
+		switch {
+		case !strings.EqualFold(name, "timezone"):
+		case zoneName.MatchString(zone):
+			date = "(now() at time zone " + sqltext.Text(zone) + ")::date::text"
+		default:
+			a.readsClock = true
+		}
 	}
-	return []string{"the query reads the clock, so its value ages while no row changes; set refresh to the age that you can bear"}
+	a.readings = append(a.readings, date)
+}
+
+// Ageing is what is said of a query whose result changes with the time alone.
+const Ageing = "the query reads the clock, so its value ages while no row changes; set refresh to the age that you can bear"
+
+func (a *analysis) ages() bool {
+	hasClockLiteral := slices.ContainsFunc(sqltext.Postgres.Tokens(a.query.Text), func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) })
+	return !a.query.Refreshes && (a.readsClock || hasClockLiteral)
 }

@@ -137,8 +137,12 @@ func (s *scope) readValue(node *pgtree.Node) value {
 	case "FUNCEXPR":
 		return s.readFunction(node)
 	case "SQLVALUEFUNCTION":
-		const lastOfTheClock = 8 // the others tell a role or a schema
-		s.readsClock = s.readsClock || node.Int("op") <= lastOfTheClock
+		const currentDate, lastOfTheClock = 0, 8 // the others tell a role or a schema
+		if op := node.Int("op"); op == currentDate {
+			s.readDate()
+		} else if op <= lastOfTheClock {
+			s.readsClock = true
+		}
 	case "QUERY": // in a place that is new to this code
 		s.readQuery(node, s).readOutputs()
 		return value{}

@@ -131,7 +131,10 @@ func followSQL(ctx context.Context, db *database.DB, queries []follow.Query) (te
 	}
 
 	tables, lookups := book.tables(), book.lookups()
-	blocks := []string{fmt.Sprintf("grant select, update, delete on settle_outbox, settle_lookups to %s;\ngrant select on settle_rules to %[1]s;\n", sqltext.Name(role))}
+	blocks := []string{fmt.Sprintf(`grant select, update, delete on settle_outbox, settle_lookups to %s;
+grant select, insert, update on settle_fleet to %[1]s;
+grant select on settle_rules to %[1]s;
+`, sqltext.Name(role))}
 	for _, name := range slices.Sorted(maps.Keys(lookups)) {
 		blocks = append(blocks, lookupSQL(name, lookups[name], sqltext.Name(role)))
 	}

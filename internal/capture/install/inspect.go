@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/capture/follow"
@@ -25,10 +24,17 @@ type Gap struct {
 type Findings struct {
 	Gaps     []Gap
 	Warnings []string
+	// BlindSpots are how some aggregates can change unseen, though all is installed as well as it can be.
+	BlindSpots map[string]string
 
-	Forms      map[string]*keyform.Set // by aggregate
-	Shapes     map[ShapeID]string
-	HasLookups bool // their table is there
+	Forms         map[string]*keyform.Set // by aggregate
+	Shapes        map[ShapeID]string
+	HasLookups    bool // their table is there
+	HasFleetTable bool // and the relay may read it
+
+	tables      map[string]bool // the names of all that have triggers
+	partitioned map[string]bool // the aggregates that read a partitioned one
+	readings    []string        // see follow.Derivation.Readings
 }
 
 // A ShapeID names something that an aggregate depends on, and that can change with no trigger fired.
@@ -45,17 +51,17 @@ func (f *Findings) Err() error {
 	return errors.Join(gaps...)
 }
 
-// GapOf returns a gap for each of the aggregates that one concerns.
-func (f *Findings) GapOf(aggregates []string) map[string]string {
-	gaps := map[string]string{}
-	for _, gap := range f.Gaps {
-		for _, aggregate := range aggregates {
-			if slices.Contains(gap.Aggregates, aggregate) || slices.Contains(gap.Aggregates, "") {
-				gaps[aggregate] = gap.Text
-			}
-		}
+// Misses reports whether a gap or a blind spot concerns the aggregate.
+func (f *Findings) Misses(aggregate string) bool {
+	concerns := func(gap Gap) bool {
+		return slices.Contains(gap.Aggregates, aggregate) || slices.Contains(gap.Aggregates, "")
 	}
-	return gaps
+	return slices.ContainsFunc(f.Gaps, concerns) || f.BlindSpots[aggregate]+f.BlindSpots[""] != ""
+}
+
+// MayBeNewPartition reports whether a trigger has named a table that the aggregate did not have.
+func (f *Findings) MayBeNewPartition(aggregate, table string) bool {
+	return f.partitioned[aggregate] && !f.tables[table]
 }
 
 func (f *Findings) addGap(aggregates []string, format string, args ...any) {
@@ -70,22 +76,20 @@ type Inspector struct {
 	db      *database.DB
 	spec    Spec
 	finder  *lookup.Finder
-	derived map[string]derived // by aggregate
-}
-
-type derived struct {
-	*follow.Derivation
-	at time.Time
+	derived map[string]*follow.Derivation // by aggregate
 }
 
 // NewInspector returns an Inspector. It does not connect yet.
 func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector {
-	return &Inspector{db: db, spec: spec, finder: finder, derived: map[string]derived{}}
+	return &Inspector{db: db, spec: spec, finder: finder, derived: map[string]*follow.Derivation{}}
 }
 
 // Inspect changes nothing. An error means that it could not tell.
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
-	f := &Findings{Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}}
+	f := &Findings{
+		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{},
+		partitioned: map[string]bool{}, tables: map[string]bool{},
+	}
 	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectGrants} {
 		if err := step(ctx, f); err != nil {
 			return nil, err
@@ -111,6 +115,9 @@ func (in *Inspector) inspectTables(ctx context.Context, f *Findings) error {
 	if f.HasLookups, err = in.db.HasTable(ctx, LookupsTable); err != nil {
 		return err
 	}
+	if err := in.inspectFleetTable(ctx, f); err != nil {
+		return err
+	}
 	if in.spec.needsLookups() && !f.HasLookups {
 		f.addGap(EveryAggregate, "the table settle_lookups is missing; %s", trigger.Remedy)
 	}
@@ -118,9 +125,28 @@ func (in *Inspector) inspectTables(ctx context.Context, f *Findings) error {
 		return nil
 	}
 	hidden, err := database.Column[string](ctx, in.db,
-		"select name from unnest(array['settle_outbox', 'settle_lookups', 'settle_rules']) name where row_security_active(to_regclass(name))")
+		"select name from unnest(array['settle_outbox', 'settle_lookups', 'settle_rules', 'settle_fleet']) name where row_security_active(to_regclass(name))")
 	for _, table := range hidden {
 		f.addGap(EveryAggregate, "row security may hide rows of %s from the relay; disable it there, or give the relay's role BYPASSRLS", table)
+	}
+	return err
+}
+
+// LacksFleetTable is the warning for an outbox that an earlier release has installed.
+const LacksFleetTable = "nothing keeps a second fleet from taking the outbox's rows, since the table settle_fleet is missing or closed to the relay; " +
+	trigger.Remedy + ", and grant the relay SELECT, INSERT and UPDATE on it"
+
+func (in *Inspector) inspectFleetTable(ctx context.Context, f *Findings) (err error) {
+	f.HasFleetTable, err = in.db.HasTable(ctx, FleetTable)
+	if f.HasFleetTable && in.db.Dialect == database.Postgres {
+		err = in.db.QueryRowContext(ctx, "select bool_and(has_table_privilege('settle_fleet', needed)) from unnest(array['select', 'insert', 'update']) needed").
+			Scan(&f.HasFleetTable)
+	} else if f.HasFleetTable && in.db.Dialect == database.MySQL {
+		_, refusal := in.db.ExecContext(ctx, "update settle_fleet set term = term where 1 = 0")
+		f.HasFleetTable = refusal == nil
+	}
+	if !f.HasFleetTable && len(f.Gaps) == 0 {
+		f.Warnings = append(f.Warnings, LacksFleetTable)
 	}
 	return err
 }
@@ -139,6 +165,16 @@ func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.T
 	}
 	for _, aggregate := range t.Aggregates() {
 		f.Shapes[ShapeID{aggregate, fmt.Sprint(t, " ", t.IsFollowed)}] = state.Shape
+		if state.BlindSpot != "" {
+			f.BlindSpots[aggregate] = state.BlindSpot
+		}
+		f.partitioned[aggregate] = f.partitioned[aggregate] || state.Partitions != nil
+	}
+	for _, name := range append(state.Partitions, t.Name) {
+		f.tables[name] = true
+	}
+	if state.BlindSpot != "" {
+		f.Warnings = append(f.Warnings, state.BlindSpot)
 	}
 	f.Warnings = append(f.Warnings, state.Warnings...)
 	return state, err

@@ -7,16 +7,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
 )
-
-// deriveEvery catches what no stamp shows, such as a new operator or cast.
-const deriveEvery = 10 * time.Minute
 
 // inspectFollowed checks that the installed rules cover each query as it is now, since a
 // migration can replace a view, and that the triggers and lookups carry out those rules.
@@ -37,7 +33,12 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 			f.addGap(concerned, "%s", cannotFollow(q, refusal))
 		}
 		f.Warnings = append(f.Warnings, warningsOf(q, d)...)
-		f.Shapes[ShapeID{q.Aggregate, fmt.Sprintf("query %.4x", sha256.Sum256(fmt.Append(nil, q.Text, q.Settings, d.Role)))}] = d.Basis
+		query := fmt.Sprintf("query %.4x", sha256.Sum256(fmt.Append(nil, q.Text, q.Settings, d.Role)))
+		f.Shapes[ShapeID{q.Aggregate, query}], f.Shapes[ShapeID{q.Aggregate, "meaning of " + query}] = d.Basis, d.Meaning
+		f.readings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.readings, d.Readings()))))
+		if d.Ages {
+			f.BlindSpots[q.Aggregate] = follow.Ageing
+		}
 		in.addFollowedForms(f, q, d)
 
 		ours[q.Aggregate] = installed[q.Aggregate]
@@ -81,14 +82,14 @@ func inBrackets(err error) string {
 }
 
 func (in *Inspector) derive(ctx context.Context, q follow.Query) (*follow.Derivation, error) {
-	if last := in.derived[q.Aggregate]; last.Derivation != nil && time.Since(last.at) < deriveEvery {
+	if last := in.derived[q.Aggregate]; last != nil {
 		if isCurrent, err := last.IsCurrent(ctx, in.db.DB); isCurrent && err == nil {
-			return last.Derivation, nil
+			return last, nil
 		}
 	}
 	d, err := follow.Derive(ctx, in.db.DB, q)
 	if err == nil {
-		in.derived[q.Aggregate] = derived{d, time.Now()}
+		in.derived[q.Aggregate] = d
 	}
 	return d, err
 }

@@ -3,6 +3,8 @@
 package install
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 
 	"github.com/settle/settle/internal/base/template"
@@ -14,13 +16,15 @@ import (
 const (
 	OutboxTable  = "settle_outbox"
 	LookupsTable = "settle_lookups"
+	FleetTable   = "settle_fleet"
 )
 
 // A Spec is what a settle.yaml asks of one database's outbox.
 type Spec struct {
-	Tables   []*trigger.Table // watched by hand
-	Followed []follow.Query
-	Patterns map[string]template.Pattern // of the aggregates' keys
+	Tables    []*trigger.Table // watched by hand
+	Followed  []follow.Query
+	IsImplied bool                        // only those have asked for an outbox
+	Patterns  map[string]template.Pattern // of the aggregates' keys
 }
 
 // Rules returns those of the tables.
@@ -58,6 +62,26 @@ func (s Spec) Aggregates() []string {
 
 func (s Spec) needsLookups() bool {
 	return len(s.Followed) > 0 || slices.ContainsFunc(s.Rules(), func(rule trigger.Rule) bool { return rule.Target.Lookup != nil })
+}
+
+// Fed lists the aggregates that the outbox is known to feed. An app may write rows for any, to one that the file lists.
+func (s Spec) Fed() []string {
+	if !s.IsImplied {
+		return EveryAggregate
+	}
+	return slices.Sorted(slices.Values(s.Aggregates()))
+}
+
+// Digest differs if the spec asks for other triggers.
+func (s Spec) Digest() string {
+	hash := sha256.New()
+	for _, t := range s.Tables {
+		_, _ = fmt.Fprintln(hash, t, t.Specs())
+	}
+	for _, q := range s.Followed {
+		_, _ = fmt.Fprintln(hash, q)
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
 // Feeds reports whether its triggers write keys of the aggregate.

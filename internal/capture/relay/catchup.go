@@ -9,36 +9,69 @@ import (
 
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 const slowestCatchUpPoll = 20 * time.Millisecond
 
-// catchUp is a barrier.CatchUp. A row stays visible until some relay has sent it, so it is
+// catchUp is a proof.CatchUp. A row stays visible until some relay has sent it, so it is
 // enough that none is left of those that are visible now.
-//
-// A lookup can miss a key because of a later commit, whose own row then carries that key. So
-// while there are lookups it goes round again, once for each step that a path can have.
-func (r *Relay) catchUp(ctx context.Context) (except map[string]string, err error) {
+func (r *Relay) catchUp(ctx context.Context) (pass fleet.Pass, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	found, err := r.currentFindings(ctx)
+	found, refused, err := r.currentFindings(ctx)
 	if err != nil {
-		return nil, err
+		return pass, err
 	}
 	// Redis may have lost them since the last inspection, and other processes have nothing else to go by.
 	if err := r.shareSpellings(ctx, found, r.spec.AggregatesElsewhere()); err != nil {
-		return nil, err
+		return pass, err
 	}
-	except = map[string]string{}
+	pass = fleet.Pass{Except: map[string]string{}, Blind: found.BlindSpots}
 	for _, gap := range found.Gaps {
 		for _, aggregate := range gap.Aggregates {
-			except[aggregate] = gap.Text
+			pass.Except[aggregate] = gap.Text
 		}
 	}
-	if except[""] != "" {
-		return except, nil
+	exceptRefused(pass.Except, refused)
+	if pass.Except[""] != "" {
+		return pass, nil
 	}
 
+	h, err := r.currentHold(ctx)
+	if err == nil && !h.isAnothers() {
+		err = r.drain(ctx, pass.Except)
+	}
+	if err != nil {
+		return pass, err
+	}
+	// Only now: rows are also gone if another fleet has taken them, or the database has lost them.
+	wasAnothers := h.isAnothers()
+	if h, err = r.readHold(ctx); err == nil && h.isKept && !h.hasRow {
+		h, err = r.renewHold(ctx)
+	}
+	if err != nil {
+		return pass, err
+	}
+	if wasAnothers || h.isAnothers() {
+		pass.Except[""] = heldByAnother
+	}
+	pass.Source, refused, err = r.healHistory(ctx, h)
+	pass.Source = store.Digest(pass.Source)
+	exceptRefused(pass.Except, refused)
+	return pass, err
+}
+
+func exceptRefused(except map[string]string, refused map[string]error) {
+	for aggregate, cause := range refused {
+		except[aggregate] = fmt.Sprintf("Redis refuses the stream of %s: %v", aggregate, cause)
+	}
+}
+
+// drain goes round again while there are lookups, once for each step that a path can have. A lookup
+// can miss a key because of a later commit, whose own row then carries that key.
+func (r *Relay) drain(ctx context.Context, except map[string]string) error {
 	pumps := r.pumps()
 	for range follow.MostSteps + 1 {
 		highest, err := r.idsOf(ctx, pumps, "max", "true")
@@ -46,10 +79,10 @@ func (r *Relay) catchUp(ctx context.Context) (except map[string]string, err erro
 			err = r.awaitSent(ctx, pumps, highest, except)
 		}
 		if hadLookups := len(highest) > 1 && highest[1].Valid; err != nil || !hadLookups {
-			return except, err
+			return err
 		}
 	}
-	return except, nil
+	return nil
 }
 
 // idsOf returns the highest or lowest id of each table, all from one snapshot.
@@ -66,9 +99,7 @@ func (r *Relay) awaitSent(ctx context.Context, pumps []*pump, highest []sql.Null
 	return wake.Until(ctx, slowestCatchUpPoll, func() (isDone bool, err error) {
 		if hasHurried {
 			barred := r.sender.Barred()
-			for aggregate, cause := range barred {
-				except[aggregate] = fmt.Sprintf("Redis refuses the stream of %s: %v", aggregate, cause)
-			}
+			exceptRefused(except, barred)
 			if lowest, err = r.idsOf(ctx, pumps, "min", r.dialect.notOf(barred)); err != nil {
 				return false, err
 			}

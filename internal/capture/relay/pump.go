@@ -13,6 +13,8 @@ import (
 const (
 	// A table that has just had rows is likely to have more, so it is looked at more often.
 	pollInterval, busyPollInterval, busyFor = 100 * time.Millisecond, 50 * time.Millisecond, 5 * time.Second
+	// One replica's looks are enough for an idle table. The others only need to notice a backlog.
+	standbyPollInterval = 2 * time.Second
 
 	retryInterval = 500 * time.Millisecond
 	stepTimeout   = 30 * time.Second
@@ -52,9 +54,12 @@ func (p *pump) run(ctx context.Context, exists func() bool) {
 		} else if hadRows {
 			lastBusy = time.Now()
 		}
-		if time.Since(lastBusy) < busyFor {
+		switch {
+		case time.Since(lastBusy) < busyFor:
 			p.hurry.Wait(ctx, busyPollInterval)
-		} else {
+		case p.answerer.IsStandingBy():
+			p.hurry.Wait(ctx, standbyPollInterval)
+		default:
 			p.hurry.Wait(ctx, pollInterval)
 		}
 	}
@@ -101,8 +106,15 @@ func (p *pump) move(ctx context.Context) (moved int, err error) {
 	if _, err := p.findings(ctx); err != nil {
 		return 0, err
 	}
-	err = p.dialect.take(ctx, p.db.DB, p.source, p.dialect.notOf(p.sender.Barred()), func(rows []row) ([]row, error) {
+	h, err := p.currentHold(ctx)
+	if err != nil || h.isAnothers() {
+		return 0, err
+	}
+	err = p.dialect.take(ctx, p.db.DB, p.source, h.condition()+" and "+p.dialect.notOf(p.sender.Barred()), func(rows []row) ([]row, error) {
 		moved = len(rows)
+		if err := p.noticePartitions(ctx, rows); err != nil {
+			return nil, err
+		}
 		return p.send(ctx, rows)
 	})
 	return moved, err

@@ -4,7 +4,10 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/rs/zerolog"
@@ -20,8 +23,8 @@ import (
 )
 
 // Connections is the most that a [Relay] uses: the lanes of both tables, and one each for
-// lookups, the barrier and reports. With no lookups and no settled read it needs three.
-const Connections = maxLanes + 4
+// lookups, the barrier, the hold and reports. An idle one needs about three.
+const Connections = maxLanes + 5
 
 // Unnamed is the aggregate whose rejected stream takes the rows that name no valid one.
 const Unnamed = "settle_outbox"
@@ -44,6 +47,8 @@ type Relay struct {
 	outbox, lookups *pump
 	lookupFaults    lookupFaults
 	watch           watch
+	holder          holder
+	alsoFed         alsoFed
 	answerer        proof.Answerer
 }
 
@@ -63,14 +68,20 @@ func New(name string, db *database.DB, spec install.Spec, finder *lookup.Finder,
 	r.outbox = newPump(r, outboxRows{}, r.dialect.lanes, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
 	r.watch.inspector = install.NewInspector(db, spec, finder)
-	r.answerer = proof.Answerer{Store: s, Dependency: fleet.Dependency{Kind: fleet.OutboxDependency, Name: name, Targets: install.EveryAggregate}, CatchUp: r.catchUp}
+	dependency := fleet.Dependency{Kind: fleet.OutboxDependency, Name: name, Targets: install.EveryAggregate, Fed: spec.Fed()}
+	dependency.Wiring = store.Digest([]any{db.Address, dependency.Fed, spec.Digest()})
+	dependency.Beside = slices.DeleteFunc(slices.Sorted(maps.Keys(spec.Patterns)), func(name string) bool { return !dependency.Feeds(name) })
+	r.answerer = proof.Answerer{Store: s, Dependency: dependency, CatchUp: r.catchUp}
+	if spec.IsImplied {
+		r.answerer.AlsoFed = r.readAlsoFed
+	}
 	return r
 }
 
 // Feeds reports whether the relay's triggers write keys of the aggregate.
 func (r *Relay) Feeds(aggregate string) bool { return r.spec.Feeds(aggregate) }
 
-// Ready returns an error until settled reads know of the relay.
+// Ready returns an error until reads know of the relay.
 func (r *Relay) Ready() error { return r.answerer.Ready() }
 
 // Run relays rows until ctx ends. While Redis or the database is down they wait,
@@ -80,6 +91,7 @@ func (r *Relay) Run(ctx context.Context) error {
 	loops.Go(func() { r.sender.Run(ctx) })
 	loops.Go(func() { r.answerer.Run(ctx, wake.NewHub(r.store.Redis())) })
 	loops.Go(func() { r.keepWatch(ctx) })
+	loops.Go(func() { r.keepHold(ctx) })
 	loops.Go(func() { r.outbox.run(ctx, func() bool { return true }) })
 	// Apart, so that a slow lookup holds up no plain row.
 	loops.Go(func() { r.lookups.run(ctx, r.hasLookups) })
@@ -112,10 +124,15 @@ func (r *Relay) report(ctx context.Context, reporter fleet.Reporter) {
 		for _, gap := range found.Gaps {
 			feed.Gaps = append(feed.Gaps, gap.Text)
 		}
-		feed.GapOf = found.GapOf(r.spec.Aggregates())
+		if slices.Contains(found.Warnings, install.LacksFleetTable) {
+			feed.Warnings = []string{install.LacksFleetTable}
+		}
 		err = cmp.Or(err, found.Err())
 	}
-	if err = cmp.Or(err, r.lookupFaults.last()); err != nil {
+	if h := r.holder.latest.Load(); h != nil && h.isAnothers() {
+		err = cmp.Or(err, errors.New(heldByAnother))
+	}
+	if err = cmp.Or(err, r.answerer.Err(), r.lookupFaults.last()); err != nil {
 		feed.Error = err.Error()
 	}
 	if err := reporter.Report(ctx, feed); err != nil {

@@ -62,6 +62,9 @@ func (r *Relay) emit(ctx context.Context, invs []event.Invalidation) (refused ma
 	if invs, err = delivery.Spread(ctx, r.store, invs); err != nil {
 		return nil, err
 	}
+	if err := r.noteFed(ctx, invs); err != nil {
+		return nil, err
+	}
 	// Emit makes one entry of identical rows, so a bulk update costs Redis little.
 	refused, err = r.sender.Deliver(ctx, invs, r.send)
 	for _, inv := range invs {

@@ -40,13 +40,24 @@ type dialect struct {
 	take      takeFunc
 	lanes     int    // batches under way at once, in a backlog
 	aggregate string // of a row, to compare with its letter case
+	tableID   string // changes when the outbox is emptied or made anew, if the database tells
+	now       string // by the database's clock, in Unix milliseconds
 	age       string // of a row, in seconds by the database's clock
 }
 
 var dialects = map[database.Dialect]dialect{
-	database.Postgres: {takePostgres, maxLanes, "aggregate", "extract(epoch from clock_timestamp() - created_at)::float8"},
-	database.MySQL:    {takeMySQL, maxLanes, "cast(aggregate as binary)", "unix_timestamp(now(3)) - unix_timestamp(created_at)"},
-	database.SQLite:   {takeSQLite, 1, "aggregate", "(julianday('now') - julianday(created_at)) * 86400"},
+	database.Postgres: {
+		take: takePostgres, lanes: maxLanes, aggregate: "aggregate", tableID: "pg_relation_filenode('settle_outbox')::text",
+		now: "(extract(epoch from clock_timestamp()) * 1000)::bigint", age: "extract(epoch from clock_timestamp() - created_at)::float8",
+	},
+	database.MySQL: {
+		take: takeMySQL, lanes: maxLanes, aggregate: "cast(aggregate as binary)",
+		now: "cast(unix_timestamp(now(3)) * 1000 as signed)", age: "unix_timestamp(now(3)) - unix_timestamp(created_at)",
+	},
+	database.SQLite: {
+		take: takeSQLite, lanes: 1, aggregate: "aggregate",
+		now: "cast(unixepoch('subsec') * 1000 as integer)", age: "(julianday('now') - julianday(created_at)) * 86400",
+	},
 }
 
 // A stricter level, which may be the server's default, would make relays fail

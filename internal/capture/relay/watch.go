@@ -3,17 +3,19 @@ package relay
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/flight"
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/capture/install"
+	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/store/fleet"
 )
 
-// inspectEvery is how soon a gap shows, and how soon a change that fired no trigger is made good.
+// inspectEvery is how often a replica looks that answers no barrier. It needs to know how keys are spelled.
 const inspectEvery = 10 * time.Second
 
 // A watch is a relay's repeated inspection of its database.
@@ -22,27 +24,34 @@ type watch struct {
 	running   flight.Next[*install.Findings]
 	first     flight.Group[struct{}, *install.Findings]
 	latest    atomic.Pointer[install.Findings] // nil until one has succeeded
-	healed    atomic.Pointer[string]           // a install.SchemaStamp whose changes have been made good
+
+	checking  flight.Next[check]
+	checked   atomic.Pointer[check] // the last whose changes have all been made good
+	hasHealed bool                  // the first findings
+	history   map[string]string     // likewise; only catchUp touches it
+}
+
+// A check is an inspection, and the invalidations that it calls for.
+type check struct {
+	stamp   install.Stamp
+	at      time.Time
+	found   *install.Findings
+	refused map[string]error
 }
 
 // keepWatch looks more often while there is a gap, since someone is likely to be mending it.
 func (r *Relay) keepWatch(ctx context.Context) {
-	found, err := r.findings(ctx)
-	for {
+	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+		found, _, err := r.currentFindings(ctx)
 		if err == nil {
-			err = cmp.Or(r.healShapes(ctx, found), r.shareSpellings(ctx, found, r.spec.ListedAggregates()))
+			err = r.shareSpellings(ctx, found, r.spec.ListedAggregates())
 		}
-		pause := inspectEvery
-		if err != nil || len(found.Gaps) > 0 {
+		if pause = inspectEvery; err != nil || len(found.Gaps) > 0 {
 			pause = fleet.ReportEvery
 		}
 		if err != nil {
 			r.log.Debug().Err(err).Msg("outbox not inspected") // its pump reports an outage
 		}
-		if !wake.Sleep(ctx, pause) {
-			return
-		}
-		found, err = r.inspect(ctx)
 	}
 }
 
@@ -54,30 +63,69 @@ func (r *Relay) findings(ctx context.Context) (*install.Findings, error) {
 	return r.watch.first.Do(ctx, struct{}{}, r.inspect)
 }
 
-// currentFindings makes good all changes so far that fired no trigger. Since every
-// settled read waits for it, it inspects only if the schema may have changed.
-func (r *Relay) currentFindings(ctx context.Context) (*install.Findings, error) {
-	found, err := r.findings(ctx)
-	if err != nil || !r.spec.WatchesTables() && len(found.Gaps) == 0 {
-		return found, err
+// currentFindings makes good all changes so far that fired no trigger, except in the aggregates whose streams Redis refuses.
+func (r *Relay) currentFindings(ctx context.Context) (found *install.Findings, refused map[string]error, err error) {
+	c, err := r.watch.checking.Do(ctx, func(ctx context.Context, _ int) (check, error) {
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
+		return r.check(ctx)
+	})
+	return c.found, c.refused, err
+}
+
+// check inspects only if the schema may have changed, since every barrier waits for it.
+func (r *Relay) check(ctx context.Context) (c check, err error) {
+	if c.found, err = r.findings(ctx); err != nil {
+		return c, err
 	}
-	stamp, err := install.SchemaStamp(ctx, r.db)
-	if err != nil {
-		return nil, err
+	// Values may have been built under the first findings, so their shapes come first.
+	if !r.watch.hasHealed {
+		if _, err := r.healSchema(ctx, c.found); err != nil {
+			return c, err
+		}
+		r.watch.hasHealed = true
 	}
-	healed := r.watch.healed.Load()
-	isSameSchema := stamp != install.NoStamp && healed != nil && *healed == stamp
-	if isSameSchema && len(found.Gaps) == 0 { // a gap may just have been mended
-		return found, nil
+	last := r.watch.checked.Load()
+	if r.spec.WatchesTables() {
+		if c.stamp, err = install.ReadStamp(ctx, r.db, c.found); err != nil {
+			return c, err
+		}
 	}
-	if found, err = r.inspect(ctx); err != nil {
-		return nil, err
+
+	if last != nil {
+		hasGaps, age := len(c.found.Gaps) > 0, time.Since(last.at)
+		isSameSchema := c.stamp == last.stamp && c.stamp != install.Stamp{}
+		// A gap may have come of a passing fault. With no triggers to watch, there is little to find.
+		if isSameSchema && (!hasGaps || age < fleet.ReportEvery) || !r.spec.WatchesTables() && !hasGaps && age < inspectEvery {
+			return c, nil
+		}
+		if c.stamp.SessionDefaults != last.stamp.SessionDefaults { // or a rebuild could get a session that has the old ones
+			wake.Sleep(ctx, database.SessionsFollowWithin)
+		}
 	}
-	if err := r.healShapes(ctx, found); err != nil {
-		return nil, err
+
+	c.at = time.Now()
+	if c.found, err = r.inspect(ctx); err != nil {
+		return c, err
 	}
-	r.watch.healed.Store(&stamp)
-	return found, nil
+	if c.refused, err = r.healSchema(ctx, c.found); err == nil && len(c.refused) == 0 {
+		r.watch.checked.Store(new(c))
+	}
+	return c, err
+}
+
+// noticePartitions looks at the schema before it lets a row of a new partition cause a rebuild. If that
+// partition were dropped again before the next look, nothing would show that a value has its rows.
+func (r *Relay) noticePartitions(ctx context.Context, rows []row) (err error) {
+	found := r.watch.latest.Load()
+	isOfNewPartition := func(next row) bool {
+		dot := strings.LastIndexByte(next.inv.Reason, '.') // a trigger's is TABLE.CHANGE
+		return dot > 0 && found.MayBeNewPartition(next.inv.Aggregate, next.inv.Reason[:dot])
+	}
+	if slices.ContainsFunc(rows, isOfNewPartition) {
+		_, _, err = r.currentFindings(ctx)
+	}
+	return err
 }
 
 func (r *Relay) inspect(ctx context.Context) (*install.Findings, error) {
@@ -104,36 +152,4 @@ func (r *Relay) inspect(ctx context.Context) (*install.Findings, error) {
 		}
 		return found, nil
 	})
-}
-
-// healShapes invalidates all keys of the aggregates whose tables may have changed with no trigger fired.
-func (r *Relay) healShapes(ctx context.Context, found *install.Findings) error {
-	if len(found.Shapes) == 0 {
-		return nil
-	}
-	recorded, err := fleet.Shapes(ctx, r.store, r.name)
-	if err != nil {
-		return err
-	}
-	var (
-		toNote []install.ShapeID
-		invs   []event.Invalidation
-	)
-	for id, shape := range found.Shapes {
-		last, isKnown := recorded[id.String()]
-		if isKnown && last == shape {
-			continue
-		}
-		toNote = append(toNote, id)
-		if isKnown {
-			invs = append(invs, event.Invalidation{Aggregate: id.Aggregate, All: true, Reason: "schema changed"})
-		}
-	}
-	refused, err := r.emit(ctx, invs)
-	for _, id := range toNote {
-		if err == nil && refused[id.Aggregate] == nil {
-			err = fleet.NoteShape(ctx, r.store, r.name, id.String(), found.Shapes[id])
-		}
-	}
-	return err
 }

@@ -119,7 +119,7 @@ func (p *plan) readMySQLShape(ctx context.Context, db *database.DB, schema strin
 		}
 	}
 	if p.Shape = strings.Join(ids, " "); ids == nil {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("a TRUNCATE of %s would go unnoticed, since it fires no trigger; use InnoDB, and grant PROCESS so that Settle can see it", p.table))
+		p.BlindSpot = fmt.Sprintf("a TRUNCATE of %s would go unnoticed, since it fires no trigger; use InnoDB, and grant PROCESS so that Settle can see it", p.table)
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 // A slot is a trigger that a table or a descendant needs, and what is there.
 type slot struct {
 	table, name        string
+	bareName           string
+	isPartitioned      bool
 	depth              int
 	isForeign          bool
 	isPartition        bool
@@ -34,11 +36,15 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 		return state, nil
 	}
 	fields := func(s *slot) []any {
-		return []any{&s.table, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed, &s.shape, &s.installed, &s.enabled, &s.source, &s.hasStyles}
+		return []any{
+			&s.table, &s.bareName, &s.isPartitioned, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed,
+			&s.shape, &s.installed, &s.enabled, &s.source, &s.hasStyles,
+		}
 	}
 	// A trigger's row is written anew when it is disabled, so its xmin shows that even once it is enabled again.
 	slots, err := database.Collect(ctx, db, fields, `
-		select id::regclass::text, name, depth, relkind = 'f', relispartition, exists (select from pg_subscription_rel where srrelid = id),
+		select id::regclass::text, (select relname from pg_class where oid = id), relkind = 'p',
+			name, depth, relkind = 'f', relispartition, exists (select from pg_subscription_rel where srrelid = id),
 			concat(id, ':', relfilenode, ':', tg.xmin, ':', to_regclass('settle_outbox')::oid),
 			coalesce(tgname, ''), coalesce(tgenabled::text, ''), case when depth = 0 then coalesce(prosrc, '') else '' end, `+hasStyles+`
 		from (`+family("$1")+`) as wanted
@@ -51,6 +57,13 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 	var shapes []string
 	for _, s := range slots {
 		shapes = append(shapes, s.shape)
+		if slots[0].isPartitioned {
+			state.Partitions = append(state.Partitions, s.bareName)
+		}
+		if s.enabled == "O" && state.BlindSpot == "" {
+			state.BlindSpot = fmt.Sprintf("the trigger %s on %s does not fire under session_replication_role = replica, as in a bulk load, "+
+				"since it is not ENABLE ALWAYS; as the table's owner, %s", s.installed, s.table, Remedy)
+		}
 	}
 	state.Shape = shortHash(strings.Join(append(shapes, ""), " ")) // as it is stored; another text would rebuild every key
 	for _, s := range slots {

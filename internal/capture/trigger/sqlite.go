@@ -52,7 +52,9 @@ func (p *plan) fillForSQLite(ctx context.Context, db *database.DB) error {
 			p.want("before "+c.name, p.table.Name, name, lines(4, replaced...))
 		}
 	}
-	return p.readInstalled(ctx, db, "select name, tbl_name, rowid from sqlite_master where type = 'trigger' and instr(name, ?) = 1 order by 1")
+	// Only the whole schema's version shows a trigger that was dropped and made again, so any DDL voids.
+	return p.readInstalled(ctx, db, `select name, tbl_name, schema_version from sqlite_master, pragma_schema_version
+		where type = 'trigger' and instr(name, ?) = 1 order by 1`)
 }
 
 func (p *plan) readSQLiteKinds(ctx context.Context, db *database.DB) error {

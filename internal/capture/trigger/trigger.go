@@ -116,6 +116,17 @@ func distinct(items []string) (kept []string) {
 
 func (t *Table) String() string { return sqltext.Name(t.Schema, t.Name) }
 
+// Specs describes what settle.yaml says of the table.
+func (t *Table) Specs() (texts []string) {
+	for _, spec := range t.specs {
+		texts = append(texts, spec.Columns...)
+		for _, target := range spec.Invalidate {
+			texts = append(texts, template.Describe(target))
+		}
+	}
+	return texts
+}
+
 // Aggregates lists those that the table's changes reach. The empty name stands for all that have tags.
 func (t *Table) Aggregates() (names []string) {
 	for _, rule := range t.Rules {
@@ -140,6 +151,10 @@ func shortHash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]
 type State struct {
 	Gaps     []string // changes may be missed
 	Warnings []string
+	// BlindSpot is a rare way in which the table can change with no trigger fired, and with no change of its Shape.
+	BlindSpot string
+	// Partitions are the names of the table and its partitions, if it can have any.
+	Partitions []string
 	// Shape changes when the table's rows may have, with no trigger fired.
 	Shape string
 	Kinds map[string]keyform.Kind // of its columns

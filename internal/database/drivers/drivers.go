@@ -15,7 +15,8 @@ import (
 func init() {
 	sql.Register(database.MySQLDriver, mysqlDriver{})
 	sql.Register(database.MySQLPrimaryDriver, mysqlDriver{needsPrimary: true})
-	sql.Register(database.PostgresPrimaryDriver, postgresPrimaryDriver{})
+	sql.Register(database.PostgresDriver, postgresDriver{})
+	sql.Register(database.PostgresPrimaryDriver, postgresDriver{needsPrimary: true})
 }
 
 // connectOnce is a driver's Open, which database/sql does not call if it has OpenConnector.

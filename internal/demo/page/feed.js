@@ -1,5 +1,5 @@
 // The feed is all that the page hears from the demo. It publishes each board under its
-// aggregate's name, "activity", and "link": live, offline, ended, or missed (ended unseen).
+// aggregate's name, "activity", "doubt" (why a board is unproved, if one is), and "link": live, offline, ended, or missed (ended unseen).
 
 import { Settle } from "../v1/settle.js";
 
@@ -23,7 +23,11 @@ export async function feed(publish) {
 
   // This is all that an app's page needs to stay current.
   const settle = new Settle(".", { onState: (state) => isHeard && state !== "idle" && publishLink() });
-  for (const name of aggregates) settle.watch(name, "", (update) => publish(name, update));
+  const doubts = new Map();
+  for (const name of aggregates) {
+    const onDoubt = (doubt) => publish("doubt", [...doubts.set(name, doubt).values()].find(Boolean) ?? null);
+    settle.watch(name, "", (update) => publish(name, update), { onDoubt });
+  }
 
   for (let isFirstTry = true; ; isFirstTry = false) {
     await listen(`demo/activity?page=${page}`, (heard) => {

@@ -2,7 +2,7 @@ import { Board } from "./board.js";
 import { drawPulse } from "./charts.js";
 import { html, number, plural } from "./dom.js";
 import { feed } from "./feed.js";
-import { complain, noteActivity, noteLink } from "./notice.js";
+import { complain, noteActivity, noteDoubt, noteLink } from "./notice.js";
 import { share } from "./tabs.js";
 
 const $ = (id) => document.getElementById(id);
@@ -18,6 +18,7 @@ let nextFrame;
 share(feed, (topic, data) => {
   if (topic === "link") showLink(data);
   else if (topic === "activity") takeActivity(data);
+  else if (topic === "doubt") noteDoubt(data);
   else showBoard(data);
 });
 

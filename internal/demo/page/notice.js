@@ -7,11 +7,18 @@ const aboutLink = {
 };
 
 let link;
+let aboutDoubt;
 let complaint; // { text, isMended(activity) }
 
 export function noteLink(state) {
   link = state;
   if (link !== "live") complaint = undefined;
+  render();
+}
+
+export function noteDoubt(doubt) {
+  const since = doubt?.since ? ` from after ${new Date(doubt.since).toLocaleTimeString()}` : "";
+  aboutDoubt = doubt && `This board may lack solves${since}, since ${doubt.reason}. It catches up once a worker runs.`;
   render();
 }
 
@@ -26,7 +33,7 @@ export function complain(text, isMended) {
 
 function render() {
   const notice = document.getElementById("notice");
-  const text = aboutLink[link] ?? complaint?.text ?? "";
+  const text = aboutLink[link] ?? complaint?.text ?? aboutDoubt ?? "";
   if (notice.textContent !== text) notice.textContent = text; // or a screen reader says it again
   notice.hidden = !text;
 }

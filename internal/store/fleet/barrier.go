@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,50 +23,83 @@ var (
 
 func barrierKey(s *store.Store) string { return s.Fleet().Named("barrier") }
 
-// A Pass says that a feed has sent on all that it had when a barrier was asked for.
-type Pass struct {
-	Barrier int64             `json:"barrier,string"`
-	Except  map[string]string `json:"except,omitempty"` // aggregates for which it cannot say so, and why
+const askedField = "asked"
+
+// passesKey keeps those of sources apart. They can be long, and settled reads do not need them.
+func passesKey(s *store.Store, d Dependency) string {
+	if d.Kind == SourceDependency {
+		return barrierKey(s) + ":sources"
+	}
+	return barrierKey(s)
 }
+
+// A Barrier is a request that feeds catch up. It is Redis's time in microseconds when it was asked for, or just past the last.
+type Barrier int64
+
+// Time returns when the barrier was asked for.
+func (b Barrier) Time() state.Time { return state.Fence(b).Time() }
+
+// A Pass says that a feed has sent on all that had committed when a barrier was asked for.
+// In its maps, the empty name stands for every aggregate.
+type Pass struct {
+	Barrier Barrier `json:"barrier,string"`
+	By      string  `json:"by,omitempty"`     // the replica
+	Source  string  `json:"source,omitempty"` // which database an outbox is in
+
+	Except map[string]string `json:"except,omitempty"` // aggregates for which it cannot say so, and why
+	// Blind are those that can also change in a way that it does not see, and which. A rebuild still gives the right value.
+	Blind map[string]string `json:"blind,omitempty"`
+	// Doubts are what a source leaves open for each dependent: its own stale keys, and its own doubts.
+	Doubts map[string][]state.Doubt `json:"doubts,omitempty"`
+}
+
+// GapOf returns why the pass does not hold for an aggregate, if it does not.
+func (p Pass) GapOf(aggregate string) string { return cmp.Or(p.Except[aggregate], p.Except[""]) }
+
+// BlindSpotOf returns how an aggregate can change unseen, if it can.
+func (p Pass) BlindSpotOf(aggregate string) string { return cmp.Or(p.Blind[aggregate], p.Blind[""]) }
 
 // BarrierChannels are where barriers are asked for, and where feeds say that they have passed one.
 func BarrierChannels(s *store.Store) (asked, passed string) {
 	return barrierKey(s) + ":asked", barrierKey(s) + ":passed"
 }
 
-// AskBarrier asks every feed to catch up, and returns a number that rises with each call.
-// If Redis was emptied just now, rejoining is how long it may take for all leads to be back.
-func AskBarrier(ctx context.Context, s *store.Store) (number int64, rejoining time.Duration, err error) {
+// AskBarrier asks every feed to catch up, unless someone has within recent.
+// If Redis was emptied just now, rejoining is how long it may take for all dependencies to be back.
+func AskBarrier(ctx context.Context, s *store.Store, recent time.Duration) (asked Barrier, rejoining time.Duration, err error) {
 	k := s.Fleet()
-	reply, err := barrierAskScript.Run(ctx, s.Redis(), []string{barrierKey(s), k.Named("rejoining"), k.Format(), k.Absent()}, rejoinTime.Milliseconds())
-	return reply.Int(), state.Millis(reply.Int()).Duration(), err
+	keys := []string{barrierKey(s), k.Named("rejoining"), k.Format(), k.Absent()}
+	reply, err := barrierAskScript.Run(ctx, s.Redis(), keys, rejoinTime.Milliseconds(), recent.Milliseconds())
+	return Barrier(reply.Int()), state.Millis(reply.Int()).Duration(), err
 }
 
-// PassBarrier records a feed's pass, unless a replica of it has passed a later barrier.
-func PassBarrier(ctx context.Context, s *store.Store, feed Dependency, pass Pass) error {
-	_, err := barrierPassScript.Run(ctx, s.Redis(), []string{barrierKey(s), s.Fleet().Absent()}, feed.String(), pass.Barrier, store.JSON(pass))
+// PassBarrier records a pass, unless a replica has passed a later barrier.
+func PassBarrier(ctx context.Context, s *store.Store, d Dependency, pass Pass) error {
+	_, passed := BarrierChannels(s)
+	_, err := barrierPassScript.Run(ctx, s.Redis(), []string{passesKey(s, d), s.Fleet().Absent()}, d.ID(), int64(pass.Barrier), store.JSON(pass), passed)
 	return err
 }
 
-// Barrier returns the last barrier that was asked for, and the last pass of each of the feeds.
-func Barrier(ctx context.Context, s *store.Store, feeds ...Dependency) (asked int64, passes []Pass, err error) {
-	fields := []string{"asked"}
-	for _, feed := range feeds {
-		fields = append(fields, feed.String())
+// LastPass returns the last barrier that was asked for, and a feed's last pass.
+func LastPass(ctx context.Context, s *store.Store, feed Dependency) (asked Barrier, pass Pass, err error) {
+	stored, err := s.Redis().HMGet(ctx, barrierKey(s), askedField, feed.ID()).Result()
+	reply := script.Reply(stored)
+	asked = parseBarrier(reply.Text())
+	pass, parseErr := parsePass(feed, reply.Text())
+	return asked, pass, cmp.Or(err, parseErr)
+}
+
+func parseBarrier(digits string) Barrier {
+	number, _ := strconv.ParseInt(digits, 10, 64)
+	return Barrier(number)
+}
+
+func parsePass(d Dependency, text string) (pass Pass, err error) {
+	if text == "" {
+		return pass, nil
 	}
-	stored, err := s.Redis().HMGet(ctx, barrierKey(s), fields...).Result()
-	if err != nil {
-		return 0, nil, err
+	if err := json.Unmarshal([]byte(text), &pass); err != nil {
+		return pass, fmt.Errorf("the pass of %s: %w", d, err)
 	}
-	number, _ := stored[0].(string)
-	asked, _ = strconv.ParseInt(number, 10, 64)
-	passes = make([]Pass, len(feeds))
-	for i, feed := range feeds {
-		if text, hasPassed := stored[i+1].(string); hasPassed {
-			if err := json.Unmarshal([]byte(text), &passes[i]); err != nil {
-				return 0, nil, fmt.Errorf("the pass of %s: %w", feed, err)
-			}
-		}
-	}
-	return asked, passes, nil
+	return pass, nil
 }

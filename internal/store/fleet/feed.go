@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"maps"
 	"slices"
 	"time"
 
@@ -20,14 +19,14 @@ const (
 // A Feed is a route or an outbox: something that turns changes into invalidations.
 type Feed struct {
 	Heard
-	Kind       string            `json:"kind"` // "route" or "outbox"
-	Name       string            `json:"name"`
-	Lag        int64             `json:"lag"` // messages or rows waiting
-	OldestWait time.Duration     `json:"oldest_wait"`
-	Error      string            `json:"error"`
-	Gaps       []string          `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
-	GapOf      map[string]string `json:"gap_of,omitempty"`   // one of them for each aggregate that they concern
-	Warnings   []string          `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	Kind       string        `json:"kind"` // "route" or "outbox"
+	Name       string        `json:"name"`
+	Lag        int64         `json:"lag"` // messages or rows waiting
+	OldestWait time.Duration `json:"oldest_wait"`
+	Error      string        `json:"error"`
+	Gaps       []string      `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
+	Replicas   int           `json:"-"`                  // that are alive
+	Warnings   []string      `json:"warnings,omitempty"` // it misses nothing, but an operator should act
 }
 
 func (f Feed) member() string { return f.Kind + " " + f.Name }
@@ -60,6 +59,7 @@ func Feeds(ctx context.Context, s *store.Store) (merged []Feed, err error) {
 	for _, replica := range slices.Backward(replicas) {
 		i := slices.IndexFunc(merged, func(f Feed) bool { return f.member() == replica.member() })
 		if i < 0 {
+			replica.Replicas = 1
 			merged = append(merged, replica)
 		} else if !replica.IsDown() {
 			merged[i].addFaultsOf(replica)
@@ -72,8 +72,5 @@ func (f *Feed) addFaultsOf(replica Feed) {
 	f.Error = cmp.Or(f.Error, replica.Error)
 	f.Gaps = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Gaps, replica.Gaps))))
 	f.Warnings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Warnings, replica.Warnings))))
-	if f.GapOf == nil {
-		f.GapOf = map[string]string{}
-	}
-	maps.Copy(f.GapOf, replica.GapOf)
+	f.Replicas++
 }

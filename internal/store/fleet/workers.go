@@ -25,6 +25,7 @@ type Worker struct {
 	Started    time.Time                    `json:"started"`
 	Slots      int                          `json:"slots"`
 	Aggregates map[string]store.Fingerprint `json:"aggregates"`
+	Sources    map[string]Source            `json:"sources,omitempty"`  // by aggregate
 	Draining   bool                         `json:"draining,omitempty"` // it reads no more events
 }
 
@@ -32,6 +33,28 @@ type Worker struct {
 func (w Worker) Handles(aggregate string) bool {
 	_, handles := w.Aggregates[aggregate]
 	return handles
+}
+
+// DependencyOn returns that of the dependents of one of the worker's aggregates.
+func (w *Worker) DependencyOn(source string, wiring store.Wiring) Dependency {
+	beside := slices.DeleteFunc(slices.Clone(wiring.Dependents), func(name string) bool { return !w.Handles(name) })
+	return Dependency{Kind: SourceDependency, Name: source, Wiring: wiring.ID, Targets: wiring.Dependents, Beside: beside, Started: w.Started}
+}
+
+// A Source is the database that a worker builds an aggregate from. Both parts are digests.
+type Source struct {
+	Address  string `json:"address"`
+	Identity string `json:"identity,omitempty"` // of what it last found there
+}
+
+// YieldsTo reports whether w must stand by, since an older worker builds the aggregate from another database.
+// Those with one address never do: after a failover they find the same there, if not at the same moment.
+func (w Worker) YieldsTo(other Worker, aggregate string) bool {
+	ours, theirs := w.Sources[aggregate], other.Sources[aggregate]
+	isElsewhere := ours.Address != "" && theirs.Address != "" && ours.Address != theirs.Address
+	isSameDatabase := ours.Identity != "" && ours.Identity == theirs.Identity
+	isNewer := cmp.Or(w.Started.Compare(other.Started), cmp.Compare(w.ID, other.ID)) > 0
+	return isElsewhere && !isSameDatabase && isNewer
 }
 
 // A Pulse is the answer to a heartbeat.
@@ -51,8 +74,8 @@ func Heartbeat(ctx context.Context, s *store.Store, w *Worker, defs map[string]s
 			if def.Tags {
 				args = append(args, taggedKey(s), name, "1")
 			}
-			if dependency := sourceDependency(name, def.Wiring); dependency.Targets != nil {
-				args = append(args, dependenciesKey(s), dependency.id(), store.JSON(dependency))
+			if dependency := w.DependencyOn(name, def.Wiring); dependency.Targets != nil {
+				args = append(args, dependenciesKey(s), dependency.ID(), store.JSON(dependency))
 			}
 		}
 	}

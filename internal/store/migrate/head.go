@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/queue"
@@ -51,15 +49,33 @@ func (a *aggregate) readHead(ctx context.Context, meta map[string]string, def st
 		}
 	}
 	head.Definitions = append(head.Definitions, def)
-	head.Cursor, err = a.readCursor(ctx)
+	if head.Cursor, err = a.readCursor(ctx); err != nil {
+		return head, err
+	}
+	head.Passed, err = a.readPassed(ctx, head.Cursor)
 	return head, err
+}
+
+// readPassed goes by the group's own count, but only if that is needed to tell whether unread events were trimmed.
+func (a *aggregate) readPassed(ctx context.Context, cursor state.ID) (passed int64, err error) {
+	pipe := a.Store.Redis().Pipeline()
+	marked, groups := pipe.XRangeN(ctx, a.keys.Events(), "-", cursor.String(), 1), pipe.XInfoGroups(ctx, a.keys.Events())
+	if _, err := pipe.Exec(ctx); store.IsOutage(err) {
+		return 0, err
+	}
+	for _, group := range groups.Val() {
+		if group.Name == store.Group && group.Pending == 0 && len(marked.Val()) == 0 {
+			passed = group.EntriesRead
+		}
+	}
+	return passed, nil
 }
 
 // readCursor returns the ID before the oldest event that is not acknowledged.
 func (a *aggregate) readCursor(ctx context.Context) (cursor state.ID, err error) {
 	pipe := a.Store.Redis().Pipeline()
 	groups, pending := pipe.XInfoGroups(ctx, a.keys.Events()), pipe.XPending(ctx, a.keys.Events(), store.Group)
-	if _, err := pipe.Exec(ctx); store.IsStreamGone(err) || redis.HasErrorPrefix(err, "no such key") {
+	if _, err := pipe.Exec(ctx); store.IsStreamGone(err) {
 		return cursor, nil
 	} else if err != nil {
 		return cursor, err

@@ -78,7 +78,8 @@ func (a *Audit) Step(ctx context.Context, step AuditStep, keys ...string) (found
 		return found, err
 	}
 
-	isDeploying := differ(parseDefinitions(tx.known[definitionsField]), revisionOf)
+	defs := parseDefinitions(tx.known[definitionsField])
+	isDeploying := differ(defs, revisionOf) || differ(defs, originOf)
 	found = AuditState{Held: true, Paused: tx.known[pausedField] != "", Keys: make([]AuditedKey, len(keys))}
 	err = tx.run(ctx, tx.eachKey(keys, func(i int, e *entry) {
 		if step == AuditListen {

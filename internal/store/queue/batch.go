@@ -27,7 +27,6 @@ type Marked struct {
 	Accepted, Rejected int
 	Cause              error // of the last rejection
 	HasWalks           bool
-	HasLost            bool // events, which someone deleted before they were marked
 }
 
 func (m *Marked) add(more Marked) {

@@ -45,8 +45,7 @@ func (q *Queue) MarkUpTo(ctx context.Context, last state.ID, parse Parser) (mark
 			return marked, err
 		}
 		if len(entries) == 0 {
-			marked.HasLost, err = tx.skipLost(ctx, last)
-			if marked.HasLost || err != nil {
+			if wereLost, err := tx.skipLost(ctx, last); wereLost || err != nil {
 				return marked, err
 			}
 			continue // another worker has marked and trimmed some

@@ -88,7 +88,7 @@ func TestEventThatComesBetweenAClaimAndItsCommitCostsOnlyThatKeyASecondRound(t *
 		_, _, err := f.queue.Send(f.ctx, endings, queue.Claim{})
 		require.NoError(t, err)
 		require.Empty(t, f.clock.meanwhile)
-		require.True(t, f.value("hot").Stale)
-		require.False(t, f.value("quiet").Stale)
+		require.True(t, f.value("hot").IsStale())
+		require.False(t, f.value("quiet").IsStale())
 	})
 }

@@ -48,7 +48,7 @@ func TestEventsCannotStarveACommit(t *testing.T) {
 				require.Equal(t, queue.Stored, f.commit(r, strings.Repeat("x", c.size), "hot"))
 				f.clock.meanwhile = nil
 				require.LessOrEqual(t, tries, c.mostTries)
-				require.True(t, f.value("k").Stale)
+				require.True(t, f.value("k").IsStale())
 				require.True(t, f.tryMark(c.inv), "the key is free again")
 			})
 		})

@@ -28,15 +28,21 @@ func differ(defs []store.Definition, part func(store.Definition) string) bool {
 }
 
 func revisionOf(def store.Definition) string { return def.Revision }
+func originOf(def store.Definition) string   { return def.Origin }
 func wiringOf(def store.Definition) string   { return def.Wiring.ID }
 
 // Prepare notes the worker's definition, without which none of its writes applies, and makes the consumer group if that is missing.
 // vets says that a relay in the worker's own process tells it how keys are spelled.
 func (q *Queue) Prepare(ctx context.Context, vets bool) error {
 	tx, ours := q.begin(), q.worker.Definition
-	var groups *redis.XInfoGroupsCmd
+	var (
+		groups *redis.XInfoGroupsCmd
+		stream *redis.XInfoStreamCmd
+	)
 	pipe := q.store.Redis().Pipeline()
-	err := tx.lookWith(ctx, pipe, func() { groups = pipe.XInfoGroups(ctx, q.keys.Events()) }, definitionsField, epochField)
+	err := tx.lookWith(ctx, pipe, func() {
+		groups, stream = pipe.XInfoGroups(ctx, q.keys.Events()), pipe.XInfoStream(ctx, q.keys.Events())
+	}, definitionsField, epochField)
 	if err != nil {
 		return err
 	}
@@ -52,6 +58,7 @@ func (q *Queue) Prepare(ctx context.Context, vets bool) error {
 			tx.do("xgroup", "create", tx.keys.Events(), store.Group, "0", "mkstream")
 			tx.set(epochField, strconv.FormatInt(int64(max(tx.end.Epoch+1, tx.now)), 10))
 			tx.set(cursorField, state.ID{}.String())
+			tx.set(passedField, strconv.FormatInt(entriesGone(stream.Val()), 10))
 		}
 		defs := parseDefinitions(tx.get(definitionsField))
 		if !slices.ContainsFunc(defs, func(def store.Definition) bool { return def.Fingerprint() == ours.Fingerprint() }) {
@@ -66,7 +73,18 @@ func (q *Queue) Prepare(ctx context.Context, vets bool) error {
 	if err != nil && strings.Contains(err.Error(), "BUSYGROUP") { // another worker was quicker
 		return q.Prepare(ctx, vets)
 	}
+	if err == nil {
+		_, err = q.Verify(ctx)
+	}
 	return err
+}
+
+// entriesGone takes nil for a stream that does not exist.
+func entriesGone(stream *redis.XInfoStream) int64 {
+	if stream == nil {
+		return 0
+	}
+	return max(stream.EntriesAdded-stream.Length, 0)
 }
 
 // Adopted says what the end of a deploy has invalidated.
@@ -99,7 +117,8 @@ func (tx *transaction) adopt(ctx context.Context) (adopted Adopted, err error) {
 	}
 	var missed []event.Invalidation
 	for _, def := range gone {
-		adopted.Revision = adopted.Revision || !isLive(revisionOf, def.Revision)
+		hasMoved := def.Origin != "" && !isLive(originOf, def.Origin) // format 1 knew of none
+		adopted.Revision = adopted.Revision || hasMoved || !isLive(revisionOf, def.Revision)
 		if !isLive(wiringOf, def.Wiring.ID) {
 			adopted.Wiring = true
 			for _, other := range live {

@@ -43,6 +43,9 @@ func NewDemand(aggregate, key string, receipt event.Receipt, fresh bool) (*Deman
 	return d, err
 }
 
+// AddEvent makes the read wait for a rebuild that starts after it has come.
+func (d *Demand) AddEvent() { d.needsEvent = true }
+
 // NeedOf returns the one request that serves all demands on a key.
 func NeedOf(demands []*Demand, known *values.Value) Need {
 	need := Need{Known: known}
@@ -91,7 +94,7 @@ func (d *Demand) Judge(a Answer) Verdict {
 		return Full
 	case a.Status == RequestInvalid:
 		return Unfit
-	case d.awaitsIngest(a):
+	case d.awaitsIngest(a), a.AwaitsWalk:
 		return Polling
 	case a.Status == RequestBroken, a.Status == RequestFailed && !a.Tried.Before(d.after):
 		return Failed
@@ -106,7 +109,7 @@ func (d *Demand) isFreshEnough(a Answer) bool {
 		return true
 	}
 	coversTheEnd := a.Covers != state.ID{} && !a.Covers.Before(*d.freshAsOf)
-	isUntouched := !d.awaitsIngest(a) && !a.Value.Stale
+	isUntouched := !d.awaitsIngest(a) && !a.Value.IsOwed
 	return coversTheEnd || isUntouched
 }
 

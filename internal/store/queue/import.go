@@ -13,6 +13,7 @@ import (
 type Head struct {
 	Highest          state.Position
 	Cursor           state.ID
+	Passed           int64 // how many entries the stream has had up to the cursor, if that is known
 	Fence            state.Fence
 	Events, Rebuilds int64
 	Paused, Unvetted bool
@@ -29,6 +30,9 @@ func (h Head) Fields() []any {
 	if n := len(h.Definitions); n > 0 {
 		fields = append(fields, definitionsField, store.JSON(h.Definitions), definitionField, store.JSON(h.Definitions[n-1]))
 	}
+	if h.Passed > 0 {
+		fields = append(fields, passedField, h.Passed)
+	}
 	if h.Paused {
 		fields = append(fields, pausedField, "1")
 	}
@@ -44,7 +48,7 @@ func (h Head) Fields() []any {
 // Derived lists the sets that would mislead if they outlasted the records.
 func (q *Queue) Derived() []string {
 	k := q.keys
-	return []string{k.stale(), k.failing(), k.awaited(), k.leases(), k.calls(), k.walking(), k.heard()}
+	return []string{k.stale(), k.failing(), k.awaited(), k.leases(), k.calls(), k.walking(), k.Walks(), k.heard()}
 }
 
 // An Import is a key, as a migration finds it.

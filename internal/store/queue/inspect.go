@@ -30,8 +30,9 @@ type KeyState struct {
 	Failures  int
 	Error     string
 	Failed    state.Time
-	Owner     string // the lease's token: the worker's ID, a colon and a number
-	Version   int64  // 0 with no value
+	Owner     string      // the lease's token: the worker's ID, a colon and a number
+	Version   int64       // 0 with no value
+	Fence     state.Fence // of the stored value's rebuild
 	Built     state.Time
 	Expires   state.Time
 	Tags      []string // of the stored value
@@ -75,7 +76,7 @@ func (tx *transaction) describe(e *entry) KeyState {
 	s := KeyState{
 		Key: e.name, Now: e.Now, OwedSince: e.OwedSince(), Events: e.Pending.Events + e.Run.Burst.Events, Reason: cmp.Or(e.Pending.Reason, e.Run.Burst.Reason),
 		Failures: e.Failure.Count, Error: e.Failure.Error, Failed: failedAt(&e.Record), Owner: e.Run.Token,
-		Version: int64(e.Value.Version), Built: e.Value.Built, Expires: e.Value.Expires, Tags: split(tx.known[tagsField(e.name)]),
+		Version: int64(e.Value.Version), Fence: e.Value.Fence, Built: e.Value.Built, Expires: e.Value.Expires, Tags: split(tx.known[tagsField(e.name)]),
 	}
 	switch current, starts := e.State(); {
 	case current == state.Running, current == state.Parked:

@@ -43,8 +43,12 @@ const (
 
 	epochField       = head + "epoch"
 	highestField     = head + "highest" // ID that the stream has had in this epoch
-	cursorField      = head + "cursor"  // the events up to this ID are marked
-	offsetField      = head + "offset"  // see findLost
+	cursorField      = store.CursorField
+	passedField      = head + "passed" // how many entries the stream has had up to there
+	historyField     = head + "history"
+	voidedField      = head + "voided"
+	vouchField       = head + "vouch"
+	sourceField      = head + "source"
 	fenceField       = head + "fence"
 	pausedField      = head + "paused"
 	definitionField  = head + "definition"  // the last that a worker has left
@@ -60,13 +64,12 @@ const (
 	runningField  = head + "running"
 	walksField    = head + "walks"
 	eventsField   = head + "events"
-	entriesField  = head + "entries" // of the stream, that were marked
 	rebuildsField = head + "rebuilds"
 )
 
 func notedField(def store.Definition) string { return head + "noted:" + def.Fingerprint().ID() }
 func claimField(claim string) string         { return head + "claim:" + claim } // its keys
-func tagsField(key string) string            { return head + "tags:" + key }
+func tagsField(key string) string            { return store.TagsField(key) }
 func heardField(tag string) string           { return head + "heard:" + tag } // its last position
 func walkField(name string) string           { return head + "walk:" + name }
 

@@ -70,8 +70,11 @@ func (q *Queue) mark(ctx context.Context, entries []delivery.Entry, parse Parser
 			tx.do(rejection.Command(tx.keys.Keys)...)
 		}
 		tx.do("hincrby", tx.keys.State(), eventsField, b.Accepted)
-		tx.do("hincrby", tx.keys.State(), entriesField, len(entries))
-		tx.set(cursorField, last.String())
+		lost := tx.lostBeside(entries)
+		if lost > 0 {
+			tx.voidForLost(lost)
+		}
+		tx.advanceCursor(last, lost+int64(len(entries)))
 	})
 	switch {
 	case err != nil:
@@ -81,6 +84,15 @@ func (q *Queue) mark(ctx context.Context, entries []delivery.Entry, parse Parser
 	}
 	b.HasWalks = len(walks) > 0
 	return b.Marked, q.dropBulky(ctx, b.bulky)
+}
+
+// lostBeside returns how many of the entries that are missing from the stream were not read in time.
+func (tx *transaction) lostBeside(read []delivery.Entry) int64 {
+	saved := slices.IndexFunc(read, func(e delivery.Entry) bool { return tx.unmarked != nil && !e.ID.Before(*tx.unmarked) })
+	if saved < 0 {
+		saved = len(read)
+	}
+	return max(tx.missing-int64(saved), 0)
 }
 
 // resolveTags adds the keys of each small tag to the batch, so that they wait with plain

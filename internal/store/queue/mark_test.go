@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/delivery"
 	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
 )
@@ -113,30 +115,64 @@ func TestRolledBackStreamVoidsWhatValuesCover(t *testing.T) {
 		f.clock.now = start // for the next ID alone
 		require.True(t, f.invalidate("k").Before(covered))
 
-		require.True(t, f.value("k").Stale)
+		require.True(t, f.value("k").IsStale())
 		require.Zero(t, f.request("k", queue.Need{}).Covers)
 		require.Equal(t, "stored", f.commit(f.claimOne(), "w"))
-		require.False(t, f.value("k").Stale)
+		require.False(t, f.value("k").IsStale())
 	})
 }
 
-func TestEventsThatWereTrimmedUnmarkedAreReportedOnce(t *testing.T) {
+func TestEventsThatWereLostUnmarkedVoidTheAggregateOnce(t *testing.T) {
 	rdb := testenv.StartRedis(t).Client()
-	f := newFixture(t.Context(), t, rdb, withClock(rdb), atOnce)
-	defer f.reader.Close()
-	lost := func() int64 {
-		swept, err := f.queue.Sweep(f.ctx)
-		require.NoError(t, err)
-		return swept.Lost
+	losses := map[string]func(f *fixture){
+		"trimmed": func(f *fixture) {
+			f.emitMany([]string{"a", "b", "kept"})
+			require.NoError(t, rdb.XTrimMaxLen(f.ctx, prefix+"events", 1).Err())
+			f.mark(f.read(1))
+		},
+		"trimmed after some were read": func(f *fixture) {
+			f.emitMany([]string{"read", "a", "b", "kept"})
+			read := f.read(1)
+			require.NoError(t, rdb.XTrimMaxLen(f.ctx, prefix+"events", 1).Err())
+			f.mark(read)
+		},
+		"deleted from the middle": func(f *fixture) {
+			f.emitMany([]string{"a", "b", "kept"})
+			for _, entry := range rdb.XRange(f.ctx, prefix+"events", "-", "+").Val()[:2] {
+				require.NoError(t, rdb.XDel(f.ctx, prefix+"events", entry.ID).Err())
+			}
+			f.mark(f.read(1))
+		},
 	}
-	f.invalidate("marked")
-	require.NoError(t, rdb.XTrimMaxLen(f.ctx, prefix+"events", 0).Err())
-	require.Zero(t, lost())
+	for name, lose := range losses {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t.Context(), t, rdb, withClock(rdb), atOnce)
+			defer f.reader.Close()
+			reports := func() []delivery.Rejection {
+				_, err := f.queue.Sweep(f.ctx)
+				require.NoError(t, err)
+				rejections, err := delivery.Rejected(f.ctx, f.store, aggregate, 10)
+				require.NoError(t, err)
+				return rejections
+			}
+			// An app may trim what has been read, also before it is marked.
+			f.invalidate("marked")
+			f.emitMany([]string{"read"})
+			read := f.read(1)
+			require.NoError(t, rdb.XTrimMaxLen(f.ctx, prefix+"events", 0).Err())
+			f.mark(read)
+			require.Empty(t, reports())
 
-	f.emitMany([]string{"a", "b", "kept"})
-	require.NoError(t, rdb.XTrimMaxLen(f.ctx, prefix+"events", 1).Err())
-	f.mark(f.read(1))
-	require.EqualValues(t, 2, lost())
-	f.invalidate("later")
-	require.Zero(t, lost())
+			lose(f)
+			require.Len(t, reports(), 1)
+			require.Contains(t, reports()[0].Cause, "2 events were trimmed or deleted")
+			reading, err := f.store.Read(f.ctx, aggregate)
+			require.NoError(t, err)
+			require.Equal(t, store.EventsLost, reading.Voided.Cause)
+
+			_, err = f.queue.MarkUpTo(f.ctx, reading.End.ID, parse)
+			require.NoError(t, err)
+			require.Len(t, reports(), 1)
+		})
+	}
 }

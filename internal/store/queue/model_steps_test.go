@@ -47,7 +47,7 @@ func (m *model) catchUp() {
 	}
 	for _, key := range modelKeys {
 		if k, value := m.keys[key], m.checkValue(key); value != nil {
-			require.Equal(m.t, k.stored.saw < k.changes, value.Stale, "the stale mark of %q", key)
+			require.Equal(m.t, k.stored.saw < k.changes, value.IsStale(), "the stale mark of %q", key)
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (m *model) drain() {
 	_, err := m.queue.Sweep(m.ctx)
 	require.NoError(m.t, err)
 	stats := m.stats()
-	require.Equal(m.t, queue.Stats{IsKnown: true, Keys: stored, Events: stats.Events, Rebuilds: stats.Rebuilds}, stats)
+	require.Equal(m.t, queue.Stats{IsKnown: true, Keys: stored, Events: stats.Events, Rebuilds: stats.Rebuilds, Proof: stats.Proof}, stats)
 	require.Equal(m.t, m.sent, stats.Events, "each event counts once")
 	for _, set := range []string{"waiting:*", "leases", "calls", "walking", "stale", "awaited", "failing"} {
 		require.Empty(m.t, m.rdb.Keys(m.ctx, prefix+set).Val())

@@ -2,18 +2,18 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"math"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store"
 )
 
-// Progress says how far an aggregate has come with its events. Two readings tell whether all that
-// had arrived by the first is done by the second. Every wait for more than one key goes by this.
+// Progress adds to a reading what has become of the marked events. Two tell whether all that had
+// arrived by the first is done by the second. Every wait for more than one key goes by this.
 type Progress struct {
-	Now          state.Time
+	store.Reading
 	Paused       bool
 	MixedWirings bool
 	Held         map[string]string // dependents whose streams Redis refuses, and why
@@ -24,28 +24,35 @@ type Progress struct {
 	Error     string
 	Parked    bool
 
-	end                       state.Position
-	unmarked                  *state.Position // the oldest event that may not have reached all its keys
+	awaitsWorker              bool            // it has events, and nothing else yet
+	awaitedTag                *state.Position // a tag reaches a key whose rebuild is running only when that commits
 	firstForward, lastForward []redis.XMessage
 }
 
-// Progress takes a reading, in time that does not grow with the aggregate's keys.
+// Progress takes time that does not grow with the aggregate's keys.
 // Each part is read after those that hand work on to it, so none slips between them.
 func (q *Queue) Progress(ctx context.Context) (p Progress, err error) {
 	tx, k := q.begin(), q.keys
-	if err := tx.look(ctx, pausedField, definitionsField, walksField, lastHeardField); errors.Is(err, ErrUnprepared) {
-		// Its events wait for a first worker.
-		count, err := q.store.Redis().XLen(ctx, k.Events()).Result()
-		if count > 0 {
-			p.unmarked = new(state.Position)
-		}
-		return p, err
-	} else if err != nil {
+	if p.Reading, err = q.Verify(ctx); err != nil {
 		return p, err
 	}
-	p = Progress{Now: tx.clock.told, Paused: tx.known[pausedField] != "", MixedWirings: differ(parseDefinitions(tx.known[definitionsField]), wiringOf), end: tx.end}
-	if p.unmarked, err = tx.oldestUnmarked(ctx); err != nil {
+	if !p.IsKnown {
+		count, err := q.store.Redis().XLen(ctx, k.Events()).Result()
+		return Progress{awaitsWorker: count > 0}, err
+	}
+	if err := tx.fetch(ctx, pausedField, definitionsField, lastHeardField); err != nil {
 		return p, err
+	}
+	p.Paused, p.MixedWirings = tx.known[pausedField] != "", differ(parseDefinitions(tx.known[definitionsField]), wiringOf)
+	if heard := tx.known[lastHeardField]; heard != "" {
+		tx.end = p.End
+		claimed, err := tx.oldestClaim(ctx)
+		if err != nil {
+			return p, err
+		}
+		if claimed.Before(state.ParsePosition(heard)) {
+			p.awaitedTag = &claimed
+		}
 	}
 
 	pipe := q.store.Redis().Pipeline()
@@ -65,51 +72,21 @@ func (q *Queue) Progress(ctx context.Context) (p Progress, err error) {
 	return p, err
 }
 
-func (tx *transaction) oldestUnmarked(ctx context.Context) (oldest *state.Position, err error) {
-	const mostWalks = 100
-	lower := func(p state.Position) {
-		if oldest == nil || p.Before(*oldest) {
-			oldest = &p
-		}
-	}
-	if tx.unmarked != nil {
-		lower(tx.end.At(*tx.unmarked))
-	}
-
-	if tx.number(walksField) != 0 {
-		names, err := tx.fetchWalks(ctx, mostWalks+1)
-		if err != nil || len(names) > mostWalks { // too many to look at
-			return new(state.Position), err
-		}
-		for _, name := range names {
-			if walk, isUnderWay := tx.loadWalk(name); isUnderWay {
-				lower(walk.News.Low)
-			}
-		}
-	}
-
-	// A tag reaches a key whose first rebuild is running only when that commits.
-	if heard := tx.known[lastHeardField]; heard != "" {
-		var claimed state.Position
-		if claimed, err = tx.oldestClaim(ctx); claimed.Before(state.ParsePosition(heard)) {
-			lower(claimed)
-		}
-	}
-	return oldest, err
-}
-
-// HasMarked reports whether the events that earlier had have reached their keys.
+// HasMarked reports whether each key that the events of earlier concern is owed a rebuild, or has had it.
 func (p Progress) HasMarked(earlier Progress) bool {
-	return p.unmarked == nil || earlier.end.Before(*p.unmarked) && earlier.end.Epoch == p.end.Epoch
+	if !p.IsKnown {
+		return !p.awaitsWorker
+	}
+	return p.Reading.HasMarked(&earlier.Reading) && p.HasPassed(&earlier.Reading, p.WalkOfAll) && p.HasPassed(&earlier.Reading, p.awaitedTag)
 }
 
 // OwesFrom reports whether a key is still owed a rebuild for one of them.
 func (p Progress) OwesFrom(earlier Progress) bool {
 	latest := earlier.Now
-	if earlier.unmarked != nil { // an event whose ID is ahead of the clock counts from when it is marked
-		latest = max(latest, state.Time(min(earlier.end.ID.Ms, math.MaxInt64)))
+	if !earlier.HasMarked(earlier) { // an event whose ID is ahead of the clock counts from when it is marked
+		latest = max(latest, state.Time(min(earlier.End.ID.Ms, math.MaxInt64)))
 	}
-	return p.OwedSince != 0 && (p.OwedSince <= latest || earlier.Now == 0)
+	return p.OwedSince != 0 && (p.OwedSince <= latest || !earlier.IsKnown)
 }
 
 // HasForwarded reports whether what earlier had for its dependents has left.

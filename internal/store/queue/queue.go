@@ -49,11 +49,14 @@ type Worker struct {
 	Tenant func(key string) string
 	// Wake is told what the Queue's own writes publish on the wake channel.
 	Wake func(Wake)
+	// Voided, if set, is told why the Queue has voided the aggregate.
+	Voided func(cause string)
+	// Source, if set, returns the zero Source if the worker does not know it just now, or stands by.
+	Source func() Source
 
 	notedField string
-	checkedEnd state.Position // of the stream, at the last sweep that looked for lost events
-	isFull     atomic.Bool    // Redis was, at the last write
-	hasBreaker atomic.Bool    // at the last claim
+	isFull     atomic.Bool // Redis was, at the last write
+	hasBreaker atomic.Bool // at the last claim
 }
 
 // Of returns the handle of a reader or an operator.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/delivery"
+	"github.com/settle/settle/internal/store/script"
 	"github.com/settle/settle/internal/store/values"
 )
 
@@ -46,15 +48,22 @@ type Answer struct {
 	Covers     state.ID      // the value's rebuild started after this event
 	Tried      state.ID      // and the failed rebuild after this one
 	Unmarked   *state.ID     // the oldest event that ingest has yet to mark
+	AwaitsWalk bool          // the value is void, and the all that will have it rebuilt is yet to be marked
 	Value      *values.Value // nil if the key has none
 }
 
 // Request reads a key, and asks for a rebuild if it does not meet need. Which value will do for whom is [Demand]'s business.
 // It writes nothing if the key is awaited and owed already.
 func (q *Queue) Request(ctx context.Context, key string, need Need) (Answer, error) {
-	for hasAdded := false; ; {
+	for hasAdded, hasVerified := false, false; ; {
 		tx := q.begin()
-		value, err := tx.lookAtValue(ctx, key, need)
+		value, proof, err := tx.lookAtValue(ctx, key, need)
+		if err == nil && proof.IsLost && need.Fresh && !hasVerified {
+			if _, err = q.Verify(ctx); err == nil {
+				hasVerified = true
+				continue
+			}
+		}
 		if errors.Is(err, ErrUnprepared) {
 			return Answer{Status: RequestUnknown}, nil
 		} else if err != nil {
@@ -90,7 +99,10 @@ func (q *Queue) Request(ctx context.Context, key string, need Need) (Answer, err
 			hasAdded = true
 			continue
 		}
-		answer.AddedEvent = hasAdded
+		if answer.AddedEvent = hasAdded; answer.Value != nil {
+			record, _ := state.Decode(seen)
+			answer.Value.Judge(proof, key, split(tx.known[tagsField(key)]), &record)
+		}
 		return answer, nil
 	}
 }
@@ -101,10 +113,12 @@ func valueIn(stored string) state.Value {
 }
 
 // lookAtValue looks up all that a request needs, and returns the value that the key's record describes, if that is there.
-func (tx *transaction) lookAtValue(ctx context.Context, key string, need Need) (*values.Value, error) {
-	read, fields := values.Read{Key: key, NoData: need.Known != nil}, []string{key, store.VoidField, noRoomField, breakerField, probeField}
+// A fresh read takes a new proof, on the same connection: Redis may have gone back just now.
+func (tx *transaction) lookAtValue(ctx context.Context, key string, need Need) (*values.Value, *store.Proof, error) {
+	read := values.Read{Key: key, NoData: need.Known != nil}
+	fields := []string{key, tagsField(key), store.VoidField, noRoomField, breakerField, probeField}
 	if need.Fresh {
-		fields = append(fields, walksField, tagsField(key))
+		fields = append(fields, walksField)
 	}
 	var (
 		walks    []string // the fields of those that were looked up
@@ -113,28 +127,33 @@ func (tx *transaction) lookAtValue(ctx context.Context, key string, need Need) (
 	for {
 		var stored *redis.StringCmd
 		pipe := tx.store.Redis().Pipeline()
+		proved := tx.store.QueueProof(ctx, pipe, tx.Aggregate, need.Fresh)
 		if err := tx.lookWith(ctx, pipe, func() { stored = read.Queue(ctx, pipe, tx.keys.Keys) }, slices.Concat(fields, walks)...); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+		proof, proofErr := proved()
 		value, err := values.Decode(stored)
-		switch {
+		switch err = cmp.Or(err, proofErr); {
+		case errors.Is(err, script.ErrOutOfOrder):
 		case err != nil:
-			return nil, err
+			return nil, nil, err
+		case !proof.Survives(tx.cursor):
+			tx.store.ForgetProof(tx.Aggregate)
 		case tx.number(walksField) != 0 && !slices.Equal(walks, tx.walksOver(key)):
 			walks = tx.walksOver(key) // a fresh read does not wait for one to come by its key, whose tags may just have changed
 		case value == nil:
-			return nil, nil
+			return nil, proof, nil
 		case value.Header.Fence != valueIn(tx.known[key]).Fence:
 			// A commit has come between the two reads, unless it is so again: then the record was lost.
 			if mismatch == value.Header.Fence {
-				return nil, nil
+				return nil, proof, nil
 			}
 			mismatch = value.Header.Fence
 		case !read.NoData:
-			return value, nil
+			return value, proof, nil
 		case value.HasBytesOf(need.Known):
 			value.Data = need.Known.Data
-			return value, nil
+			return value, proof, nil
 		default:
 			read.NoData = false
 		}
@@ -142,7 +161,7 @@ func (tx *transaction) lookAtValue(ctx context.Context, key string, need Need) (
 }
 
 func (tx *transaction) request(e *entry, value *values.Value, need Need, isNearlyFull bool) Answer {
-	a := Answer{End: tx.end.ID, Unmarked: tx.unmarked, Tried: e.Failure.Tried.IDIn(tx.end), Error: e.Failure.Error}
+	a := Answer{End: tx.end.ID, Unmarked: tx.waiting(), Tried: e.Failure.Tried.IDIn(tx.end), Error: e.Failure.Error}
 	if value == nil {
 		e.LoseValue()
 	} else if !e.Value.Exists() { // it has expired just now
@@ -164,7 +183,8 @@ func (tx *transaction) request(e *entry, value *values.Value, need Need, isNearl
 	}
 	if value != nil {
 		a.Value, a.Covers = new(*value), e.Value.Covers.IDIn(tx.end)
-		a.Value.Stale = e.OwedSince() != 0 || e.Value.Covers.Before(state.ParsePosition(tx.known[store.VoidField]))
+		isVoid := e.Value.Covers.Before(state.ParsePosition(tx.known[store.VoidField]))
+		a.Value.IsOwed, a.AwaitsWalk = isVoid || e.OwedSince() != 0, need.Fresh && isVoid && e.OwedSince() == 0
 	}
 	return a
 }

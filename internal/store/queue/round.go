@@ -28,6 +28,7 @@ type round struct {
 	forwards      bool
 	answered      []string // keys whose readers need wait no longer
 	wakesWatchers bool
+	voided        string // why, if the round voids the aggregate
 }
 
 // The owners, as apply.lua has them. Those between are steps.

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/values"
 )
 
@@ -44,6 +45,9 @@ type Stats struct {
 	HeldBecause   string
 	Unretried     []Unretried // the last few, the latest first
 	Audits        AuditTotals
+
+	Proof  *store.Proof // nil until a worker has prepared it
+	Voided store.Void
 }
 
 // An Unretried is a failed rebuild that no event asked for, so that none follows it.
@@ -66,6 +70,12 @@ func (q *Queue) Stats(ctx context.Context) (s Stats, err error) {
 		IsKnown: true, Paused: tx.known[pausedField] != "", Walks: tx.number(walksField), Running: tx.number(runningField),
 		Events: tx.number(eventsField), Rebuilds: tx.number(rebuildsField), BreakerError: tx.breakerError(), NoRoom: tx.lacksRoom(),
 	}
+
+	reading, err := q.store.Read(ctx, q.Aggregate)
+	if err != nil {
+		return s, err
+	}
+	s.Proof, s.Voided = reading.Proof(), reading.Voided
 
 	pipe, until := q.store.Redis().Pipeline(), strconv.FormatInt(int64(now), 10)
 	due := func(lane state.Lane) *redis.IntCmd { return pipe.ZCount(ctx, k.lane(lane, ""), "-inf", until) }
@@ -124,18 +134,21 @@ func (tx *transaction) statsOfUnprepared(ctx context.Context) (s Stats, err erro
 	return s, nil
 }
 
+// countBacklog goes by the marks' own count, since a trim throws off the lag that Redis gives for a group.
 func (tx *transaction) countBacklog(ctx context.Context, s *Stats) error {
 	if tx.unmarked == nil {
 		return nil
 	}
 	pipe := tx.store.Redis().Pipeline()
-	length, groups := pipe.XLen(ctx, tx.keys.Events()), pipe.XInfoGroups(ctx, tx.keys.Events())
-	_, err := pipe.Exec(ctx)
-	s.Backlog = length.Val() // an upper bound, for when Redis cannot tell
-	if i := slices.IndexFunc(groups.Val(), isOurGroup); i >= 0 && groups.Val()[i].EntriesRead > 0 && groups.Val()[i].Lag >= 0 {
-		s.Backlog = max(groups.Val()[i].Lag, 1) // without those that are being marked
+	passed, info := pipe.HGet(ctx, tx.keys.State(), passedField), pipe.XInfoStream(ctx, tx.keys.Events())
+	if _, err := pipe.Exec(ctx); store.UnlessNil(err) != nil || info.Err() != nil {
+		return cmp.Or(info.Err(), err)
 	}
-	return err
+	s.Backlog = info.Val().Length // an upper bound, for when there is no count
+	if count, err := passed.Int64(); err == nil && info.Val().EntriesAdded > 0 {
+		s.Backlog = max(min(info.Val().EntriesAdded-count, s.Backlog), 0)
+	}
+	return nil
 }
 
 // countTenants counts the due keys of the first tenants, and one for each of the rest.

@@ -24,9 +24,8 @@ type Swept struct {
 	HasUnmarked bool
 	// How long the oldest of each has waited for a worker, or store.Never if there is none.
 	Walks, Forwards time.Duration
-	HasHeld         bool  // a dependent has refused invalidations
-	HasHeard        bool  // tags, which a later sweep can forget
-	Lost            int64 // events
+	HasHeld         bool // a dependent has refused invalidations
+	HasHeard        bool // tags, which a later sweep can forget
 	Adopted         Adopted
 }
 
@@ -43,7 +42,7 @@ func (q *Queue) Sweep(ctx context.Context) (swept *Swept, err error) {
 		events, notices, tidy = pipe.XLen(ctx, k.Events()), pipe.XLen(ctx, k.Rebuilt()), pipe.ZRangeWithScores(ctx, k.lane(state.Tidy, ""), 0, 0)
 		forward = pipe.XRangeN(ctx, k.Dependents(), "-", "+", 1)
 		waiting = pipe.Exists(ctx, append(k.turns(), k.leases(), k.walking(), k.heard(), k.Held())...)
-	}, definitionsField, pausedField, q.worker.notedField)
+	}, definitionsField, pausedField, sourceField, q.worker.notedField)
 	if err == nil && tx.known[q.worker.notedField] == "" {
 		err = ErrUnprepared
 	}
@@ -53,7 +52,7 @@ func (q *Queue) Sweep(ctx context.Context) (swept *Swept, err error) {
 	now := tx.clock.told
 	swept = &Swept{
 		Next: store.Never, Expiry: delayUntil(lowestScore(tidy), now), Walks: store.Never, Forwards: store.Never,
-		Cursor: tx.cursor, End: tx.end.ID, HasUnmarked: tx.unmarked != nil,
+		Cursor: tx.cursor, End: tx.end.ID, HasUnmarked: tx.waiting() != nil,
 	}
 	for _, entry := range forward.Val() {
 		id, _ := state.ParseID(entry.ID)
@@ -73,11 +72,10 @@ func (q *Queue) Sweep(ctx context.Context) (swept *Swept, err error) {
 	if events.Val() > 1 {
 		do(tx.trimEvents(ctx, events.Val()))
 	}
-	if q.worker.checkedEnd != tx.end {
-		swept.Lost, err = q.findLost(ctx)
-		if do(false, err); err == nil && tx.unmarked == nil {
-			q.worker.checkedEnd = tx.end
-		}
+	_, err = q.Verify(ctx)
+	do(false, err)
+	if q.worker.Source != nil {
+		do(false, tx.noteSource(ctx, q.worker.Source()))
 	}
 	do(q.trimNotices(ctx, notices.Val()))
 	if swept.Expiry == 0 {

@@ -72,7 +72,7 @@ end
 
 -- A key only seems quiet while events from within its debounce are unmarked. But max_wait comes first.
 local UNMARKED_POLL = 20
-local claimed, _, unmarked = require('stream')(STATE, EVENTS, epoch, highest, cursor)
+local claimed, _, unmarked = require('stream').look(STATE, EVENTS, epoch, highest, cursor)
 local quiet_until = unmarked and min(tonumber(string.match(unmarked, '^%d+')), now) or now
 local deadline = quiet_until < now and lanes.lowest_score(PREFIX .. 'stale') + max_wait or NEVER
 

@@ -42,6 +42,17 @@ type view struct {
 	end      state.Position
 	cursor   state.ID
 	unmarked *state.ID // the oldest event after the cursor, if there is one
+
+	isCounted bool  // see advanceCursor
+	missing   int64 // how many entries after the cursor are gone from the stream, at least
+}
+
+// waiting is like unmarked, but also knows of events that are gone.
+func (v view) waiting() *state.ID {
+	if v.missing > 0 || v.unmarked == nil && v.cursor.Before(v.end.ID) {
+		return new(v.cursor.Next())
+	}
+	return v.unmarked
 }
 
 // A clock estimates Redis's time from a reply. apply.lua bounds the error.
@@ -87,7 +98,7 @@ func (tx *transaction) lookWith(ctx context.Context, pipe redis.Pipeliner, after
 		fields = append(fields, definitionField)
 	}
 	// The view comes first: a key that was fresh after it has heard all that it says is marked.
-	result := lookScript.Queue(ctx, tx.store.Redis(), pipe, tx.scripted)
+	result := lookScript.QueueInOrder(ctx, tx.store.Redis(), pipe, tx.scripted)
 	var pages []*redis.SliceCmd
 	for page := range slices.Chunk(fields, store.MaxBatch) {
 		pages = append(pages, pipe.HMGet(ctx, tx.keys.State(), page...))
@@ -95,13 +106,12 @@ func (tx *transaction) lookWith(ctx context.Context, pipe redis.Pipeliner, after
 	if after != nil {
 		after()
 	}
-	_, sendErr := pipe.Exec(ctx)
+	_, _ = pipe.Exec(ctx)
 	reply, err := result()
-	if err != nil {
-		return err
-	}
-	if redis.HasErrorPrefix(sendErr, "NOSCRIPT") { // the script has run out of order, and is loaded now
+	if errors.Is(err, script.ErrOutOfOrder) {
 		return tx.lookWith(ctx, pipe, after, fields...)
+	} else if err != nil {
+		return err
 	}
 
 	tx.clock = clock{told: state.Time(reply.Int())}
@@ -113,6 +123,7 @@ func (tx *transaction) lookWith(ctx context.Context, pipe redis.Pipeliner, after
 	if id, ok := state.ParseID(reply.Text()); ok {
 		tx.unmarked = &id
 	}
+	tx.isCounted, tx.missing = reply.Bool(), reply.Int()
 	for i, page := range pages {
 		if page.Err() != nil {
 			return page.Err()
@@ -270,6 +281,9 @@ func (tx *transaction) apply(ctx context.Context) (lost map[byte]bool, err error
 	}
 	if isWaking && tx.worker != nil {
 		tx.worker.Wake(news)
+	}
+	if tx.voided != "" && len(lost) == 0 && tx.worker != nil && tx.worker.Voided != nil {
+		tx.worker.Voided(tx.voided)
 	}
 	return lost, nil
 }

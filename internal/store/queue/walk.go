@@ -25,8 +25,9 @@ func (tx *transaction) startWalk(name string, f *fold) {
 	news := f.in(tx.end)
 	news.Bulk = true
 	walk, isUnderWay := tx.loadWalk(name)
+	before := walk
 	walk.Join(news, f.hops, tx.now)
-	tx.set(walkField(name), store.JSON(walk))
+	tx.saveWalk(name, before, walk)
 	if !isUnderWay {
 		tx.zadd(tx.keys.walking(), tx.now, name)
 		tx.countUp(walksField)
@@ -35,9 +36,23 @@ func (tx *transaction) startWalk(name string, f *fold) {
 		tx.passOn(delivery.Unbuilt{Key: name, IsPrefix: true, Reason: news.Reason, Hops: f.hops})
 	}
 	// Every value is stale from now on, though the walk takes a while to have each rebuilt.
-	if isAll := name == ""; isAll && state.ParsePosition(tx.get(store.VoidField)).Before(news.High) {
-		tx.set(store.VoidField, news.High.String())
+	if isAll := name == ""; isAll {
+		tx.raiseVoid(news.High)
 	}
+}
+
+// saveWalk takes the zero Walk for one that has not begun, or is over.
+func (tx *transaction) saveWalk(name string, before, after state.Walk) {
+	inOrder := func(w state.Walk) string { return w.News.Low.String() + " " + name }
+	if before.Began != 0 {
+		tx.do("zrem", tx.keys.Walks(), inOrder(before))
+	}
+	if after.Began == 0 {
+		tx.set(walkField(name), "")
+		return
+	}
+	tx.do("zadd", tx.keys.Walks(), 0, inOrder(after))
+	tx.set(walkField(name), store.JSON(after))
 }
 
 // hearWalk passes over a key that is gone, which an index may outlast by a moment.
@@ -135,6 +150,7 @@ func (tx *transaction) advanceWalk(name string, seen state.Walk, last *string) {
 	if isAdvancedByAnother := walk.Pages != seen.Pages || walk.Began != seen.Began; isAdvancedByAnother {
 		return
 	}
+	before := walk
 	isOver := walk.Advance(seen.News.High, last)
 	// Dependents were told at the start. Since then one may have read a key that the walk
 	// had yet to reach, and that expired before it did.
@@ -144,10 +160,10 @@ func (tx *transaction) advanceWalk(name string, seen state.Walk, last *string) {
 	if isOver {
 		tx.zrem(tx.keys.walking(), name)
 		tx.countDown(walksField)
-		tx.set(walkField(name), "")
+		tx.saveWalk(name, before, state.Walk{})
 	} else {
 		tx.zadd(tx.keys.walking(), tx.now+1, name) // behind those that have just begun
-		tx.set(walkField(name), store.JSON(walk))
+		tx.saveWalk(name, before, walk)
 	}
 }
 

@@ -22,13 +22,13 @@ func TestAFreshReadWaitsForNoWalk(t *testing.T) {
 
 		untouched := f.request("small/1", queue.Need{Fresh: true})
 		require.Nil(t, untouched.Unmarked)
-		require.False(t, untouched.Value.Stale)
+		require.False(t, untouched.Value.IsStale())
 
-		require.True(t, f.request("big/1", queue.Need{Fresh: true}).Value.Stale)
+		require.True(t, f.request("big/1", queue.Need{Fresh: true}).Value.IsStale())
 		f.commit(f.claimOne(), "new")
 		rebuilt := f.request("big/1", queue.Need{Fresh: true})
 		require.Nil(t, rebuilt.Unmarked)
-		require.False(t, rebuilt.Value.Stale)
+		require.False(t, rebuilt.Value.IsStale())
 	})
 }
 
@@ -53,10 +53,10 @@ func TestAllMakesEveryValueStaleBeforeItsWalkHasBegun(t *testing.T) {
 		f.commit(f.claimOne(), "old")
 		f.send(event.Invalidation{All: true})
 		f.mark(f.read(1))
-		require.True(t, f.value("k").Stale)
+		require.True(t, f.value("k").IsStale())
 		f.walk()
 		f.commit(f.claimOne(), "new")
-		require.False(t, f.value("k").Stale)
+		require.False(t, f.value("k").IsStale())
 	})
 }
 
@@ -72,7 +72,7 @@ func TestWaitCoversATagThatCameDuringAFirstRebuild(t *testing.T) {
 
 		f.pass(time.Second)
 		f.commit(r, "old", "team:1")
-		require.True(t, f.value("k").Stale)
+		require.True(t, f.value("k").IsStale())
 		require.True(t, f.progress().OwesFrom(asked))
 		f.commit(f.claimOne(), "new", "team:1")
 		require.True(t, f.progress().HasMarked(asked))

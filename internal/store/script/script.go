@@ -2,7 +2,9 @@
 package script
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
@@ -25,6 +27,21 @@ func (s Script) Queue(ctx context.Context, rdb redis.Scripter, pipe redis.Pipeli
 	return func() (Reply, error) {
 		if redis.HasErrorPrefix(queued.Err(), "NOSCRIPT") { // a pipeline does not fall back to EVAL by itself
 			return s.Run(ctx, rdb, keys, args...)
+		}
+		return replyOf(queued)
+	}
+}
+
+// ErrOutOfOrder means that a pipeline must be sent again: Redis had forgotten a script, which so ran after the rest.
+var ErrOutOfOrder = errors.New("a script ran out of order")
+
+// QueueInOrder is Queue for a script that must run before the commands behind it. Its result may be ErrOutOfOrder.
+func (s Script) QueueInOrder(ctx context.Context, rdb redis.Scripter, pipe redis.Pipeliner, keys []string) (result func() (Reply, error)) {
+	queued := s.lua.EvalSha(ctx, pipe, keys)
+	return func() (Reply, error) {
+		if redis.HasErrorPrefix(queued.Err(), "NOSCRIPT") {
+			_, err := s.Run(ctx, rdb, keys) // this loads it on the right server
+			return nil, cmp.Or(err, ErrOutOfOrder)
 		}
 		return replyOf(queued)
 	}

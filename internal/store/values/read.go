@@ -3,8 +3,9 @@ package values
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"time"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -50,32 +51,38 @@ func ReadMany(ctx context.Context, s *store.Store, aggregate string, reads []Rea
 
 func readMany(ctx context.Context, s *store.Store, aggregate string, reads []Read, mayRepeat bool) ([]*Value, error) {
 	k, pipe := s.Keys(aggregate), s.Redis().Pipeline()
-	fields := append(make([]string, 0, 2+len(reads)), store.FormatField, store.VoidField)
+	fields := append(make([]string, 0, 3+len(reads)), store.FormatField, store.VoidField, store.CursorField)
 	for _, read := range reads {
 		fields = append(fields, read.Key)
 	}
-	// The records come first, so that a commit between the two cannot make an old value pass as fresh.
+	// The proof comes first, then the records, then the values. So neither a mark nor a commit in between can make an old value pass as fresh.
+	proved := s.QueueProof(ctx, pipe, aggregate, false)
 	records, stored := pipe.HMGet(ctx, k.State(), fields...), make([]*redis.StringCmd, len(reads))
 	for i, read := range reads {
 		stored[i] = read.Queue(ctx, pipe, k)
 	}
-	// One value's TTL tells Redis's time, and so all the others' TTLs.
-	var left *redis.DurationCmd
-	if len(reads) > 0 {
-		left = pipe.PTTL(ctx, k.Value(reads[0].Key))
-	}
 	_, _ = pipe.Exec(ctx)
+	proof, proofErr := proved()
 
 	values, reply := make([]*Value, len(reads)), script.Reply(records.Val())
 	format, void := reply.Text(), state.ParsePosition(reply.Text())
+	cursor, _ := state.ParseID(reply.Text())
 	fault := records.Err()
 	if fault == nil && format != store.Migrating {
 		fault = s.JudgeFormat(format)
 	}
-	if fault != nil {
+	switch fault = cmp.Or(fault, proofErr); {
+	case errors.Is(fault, script.ErrOutOfOrder), fault == nil && !proof.Survives(cursor):
+		s.ForgetProof(aggregate)
+		return readMany(ctx, s, aggregate, reads, mayRepeat)
+	case fault != nil:
 		return values, fault
 	}
-	now := time.Now() // a value has no TTL while a rebuild is on the way; only then is our clock the guide
+
+	tags, err := tagsInDoubt(ctx, s, k, proof, reads)
+	if err != nil {
+		return values, err
+	}
 	for i, read := range reads {
 		record, damage := state.Decode(reply.Text())
 		if damage != nil {
@@ -96,12 +103,10 @@ func readMany(ctx context.Context, s *store.Store, aggregate string, reads []Rea
 		if isOrphan := isVoid && !record.Value.Exists(); isOrphan { // no walk would find it
 			continue
 		}
-		value.Stale = isVoid || record.OwedSince() != 0 || format != store.Format
-		if expires := value.Header.Expires; expires != 0 {
-			if i == 0 && left.Val() > 0 {
-				now = expires.UTC().Add(-left.Val())
-			}
-			value.Life.Left = max(expires.UTC().Sub(now), 0)
+		value.IsOwed = isVoid || record.OwedSince() != 0 || format != store.Format
+		value.Judge(proof, read.Key, tags[read.Key], &record)
+		if isWalkLate := isVoid && void.ID.Time(proof.Now()) < proof.Limit(); isWalkLate {
+			value.IsDueAgain = record.IsDueAgain(proof.Now(), proof.MaxLag)
 		}
 		if read.NoData {
 			value.Data = nil
@@ -109,6 +114,24 @@ func readMany(ctx context.Context, s *store.Store, aggregate string, reads []Rea
 		values[i] = value
 	}
 	return values, fault
+}
+
+// tagsInDoubt returns the keys' tags, in the rare case that they bear on the proof.
+func tagsInDoubt(ctx context.Context, s *store.Store, k store.Keys, proof *store.Proof, reads []Read) (map[string][]string, error) {
+	if !proof.HasTags() || len(reads) == 0 {
+		return nil, nil
+	}
+	fields, tags := make([]string, len(reads)), map[string][]string{}
+	for i, read := range reads {
+		fields[i] = store.TagsField(read.Key)
+	}
+	found, err := s.Redis().HMGet(ctx, k.State(), fields...).Result()
+	for i, joined := range found {
+		if joined, hasTags := joined.(string); hasTags {
+			tags[reads[i].Key] = strings.Split(joined, store.Separator)
+		}
+	}
+	return tags, err
 }
 
 // Queue adds the read to a pipeline. [Decode] its answer.

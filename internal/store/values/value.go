@@ -36,9 +36,9 @@ type Value struct {
 	Absent      bool
 	Version     int64
 	BuiltAt     time.Time
-	Stale       bool
-	Life        Life
-	Header      state.Value // as in the key's record, but without what only that has
+	Freshness
+	Life   Life
+	Header state.Value // as in the key's record, but without what only that has
 }
 
 // HasBytesOf reports whether v is the same version as other, and so has the same bytes.

@@ -24,3 +24,11 @@ do $$ begin
         alter table settle_outbox add column event_tag text;
     end if;
 end $$;
+
+-- Which fleet takes the rows. A second one, with another Redis, would take them from the first.
+create unlogged table if not exists settle_fleet (
+    id         integer not null primary key,
+    fleet      varchar(64) not null,
+    term       varchar(64) not null,
+    held_until bigint not null
+);

@@ -12,3 +12,12 @@ create table if not exists settle_outbox (
     created_at   text not null default (strftime('%Y-%m-%d %H:%M:%f', 'now')),
     event_tag    text
 );
+
+-- Which fleet takes the rows. A second one, with another Redis, would take them from the first.
+create table if not exists settle_fleet (
+    id         integer not null primary key,
+    fleet      varchar(64) not null,
+    term       varchar(64) not null,
+    held_until bigint not null
+);
+insert or ignore into settle_fleet values (1, '', '', 0);
