@@ -131,7 +131,10 @@ func (f *fleet) getWith(ctx context.Context, via int, path string, after *receip
 	resp := f.request(ctx, via, http.MethodGet, "/v1/values/"+path+"?"+query.Encode(), nil)
 	r.Span, r.Status, r.Body = f.since(from), resp.status, strings.TrimSpace(strings.Trim(string(resp.body), `"`))
 	r.Version, _ = strconv.ParseInt(resp.header.Get("Settle-Version"), 10, 64)
-	r.Stale = resp.header.Get("Settle-Stale") == "true"
+	r.Stale, r.Unproved = resp.header.Get("Settle-Stale") == "true", resp.header.Get("Settle-Unproved")
+	if asOf, err := time.Parse(time.RFC3339, resp.header.Get("Settle-As-Of")); err == nil {
+		r.AsOf = new(f.now() - time.Since(asOf))
+	}
 	return r
 }
 

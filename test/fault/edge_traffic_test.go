@@ -37,6 +37,8 @@ func (a *actor) changeThroughOutbox() *fact {
 		return nil
 	}
 	a.change(history.Write{}, func() bool {
+		a.edges.writing.RLock()
+		defer a.edges.writing.RUnlock()
 		tx, err := a.edges.db.BeginTx(a.ctx, nil)
 		if err == nil {
 			defer func() { _ = tx.Rollback() }()
@@ -46,7 +48,7 @@ func (a *actor) changeThroughOutbox() *fact {
 			err = tx.Commit()
 		}
 		if err != nil {
-			a.t.Errorf("no fault hits the database, but its outbox refused a row: %v", err)
+			a.t.Errorf("the database is up, but its outbox refused a row: %v", err)
 		}
 		return err == nil
 	}, f)

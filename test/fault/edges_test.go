@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -49,7 +50,10 @@ const (
 type edges struct {
 	sources sourceLife
 	version settleVersion // that the fleet has, or is on its way to
+	server  *testenv.DatabaseServer
 	db      *testenv.Database
+	writing sync.RWMutex // writers share it, and a fault takes it while the database is down
+	install string       // the script of its triggers
 	seed    uint64
 	hasAll  bool // also what the release lacks
 }
@@ -57,7 +61,8 @@ type edges struct {
 // withEdges adds the edges to a fleet's settle.yaml and to its load.
 func withEdges(seed uint64, sources sourceLife) variation {
 	return func(f *fleet) {
-		f.edges = &edges{sources: sources, version: settleVersion(seed % 2), db: testenv.Postgres(f.t), seed: seed}
+		server := testenv.StartPostgres(f.t)
+		f.edges = &edges{sources: sources, version: settleVersion(seed % 2), server: server, db: server.NewDatabase(f.t), seed: seed}
 		table, err := f.cli("outbox", "sql", "--dialect", "postgres").Output()
 		require.NoError(f.t, err)
 		f.edges.db.MustExec(string(table))

@@ -32,8 +32,12 @@ func (r *recorder) addFact(key string, aggregates ...string) *fact {
 			c := &factCopy{fact: f, Copy: history.Copy{
 				Key:       history.Key{Aggregate: aggregate, Name: key, Born: r.now()},
 				Redefined: aggregate == patterned || aggregate == linkedSource || aggregate == linkedDependent,
-				Followed:  aggregate == followed,
+				Followed:  aggregate == followed || aggregate == follower,
+				MaxLag:    maxLag,
 			}}
+			if slices.Contains(withShortMaxLag, aggregate) {
+				c.MaxLag = shortMaxLag
+			}
 			f.copies, r.copies[c.path()] = append(f.copies, c), c
 		}
 	})
@@ -44,13 +48,17 @@ func (r *recorder) addFact(key string, aggregates ...string) *fact {
 // whether all of them have one.
 func (f *fleet) store(ctx context.Context, via int, fact *fact) bool {
 	for _, c := range fact.copies {
-		read := f.get(ctx, via, c.path(), nil)
-		f.locked(func() { c.Reads = append(c.Reads, read) })
-		if read.Status != http.StatusOK {
+		if read := f.readCopy(ctx, via, c); read.Status != http.StatusOK {
 			return false
 		}
 	}
 	return true
+}
+
+func (f *fleet) readCopy(ctx context.Context, via int, c *factCopy) history.Read {
+	read := f.get(ctx, via, c.path(), nil)
+	f.locked(func() { c.Reads = append(c.Reads, read) })
+	return read
 }
 
 // change raises the facts' counters, and then calls invalidate, which reports
@@ -99,11 +107,19 @@ func (r *run) compareCopies(patience time.Duration) bool {
 			pause(r.t.Context(), beat)
 		}
 	}
-	r.locked(func() {
-		r.verdict.Add(found)
-		clear(r.copies)
-	})
-	return len(found.Violations) == 0
+	r.locked(func() { r.verdict.Add(found) })
+	r.forgetCopies()
+	return len(r.verdict.Violations) == 0
+}
+
+// forgetCopies first judges all their reads.
+func (r *recorder) forgetCopies() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.copies {
+		r.verdict.Freshness(&r.conditions, c.Copy)
+	}
+	clear(r.copies)
 }
 
 // compareFact goes from the last dependent towards the source, and stops at the
@@ -115,7 +131,7 @@ func (r *run) compareFact(f *fact) (v history.Verdict) {
 		if r.edges.expires(c.Aggregate) || !r.edges.version.promises(c.Aggregate, c.Name) {
 			continue
 		}
-		read := r.get(r.t.Context(), survivor, c.path(), nil)
+		read := r.readCopy(r.t.Context(), survivor, c)
 		r.locked(func() { v.Compare(&r.conditions, c.Copy, read) })
 		if len(v.Violations) > 0 {
 			break

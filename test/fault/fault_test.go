@@ -61,9 +61,10 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 				t.Skip("a failover needs a SETTLE_FAULT_DURATION of 1m or more")
 			}
 			d := phase.deploy(t)
-			r := newRun(t, d, seed, slices.Concat(commonFaults, d.faults, []fault{rollingDeploy}), withEdges(seed, sourcesExpire), withNewerEdges)
+			r := newRun(t, d, seed, slices.Concat(commonFaults, proofFaults, d.faults, []fault{rollingDeploy}), withEdges(seed, sourcesExpire), withNewerEdges)
 			r.schedule.lead(d.faults[0])
 			r.schedule.lead(rollingDeploy)
+			r.schedule.lead(dropTrigger)
 			r.play(length)
 			r.report()
 			r.requireNoViolation()
@@ -71,6 +72,7 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 			r.requireNothingLeftPerKey()
 			faults, events = faults+r.faultCount(), events+r.totals.events
 			if total >= soakLength {
+				require.Positive(t, r.verdict.CalmReads, "no read could have been a false alarm")
 				for _, g := range history.Guarantees {
 					require.Positive(t, r.verdict.Judged[g], "%v was never judged", g)
 				}
@@ -113,6 +115,7 @@ func (r *run) play(length time.Duration) {
 		r.retire(r.round)
 	}
 	r.retire(math.MaxInt)
+	r.forgetCopies()
 	r.stopStormWatcher()
 }
 
@@ -179,6 +182,7 @@ func (r *run) report() {
 	for _, g := range history.Guarantees {
 		fmt.Fprintf(&out, " %v %d", g, r.verdict.Judged[g])
 	}
+	fmt.Fprintf(&out, "\n%d reads with no fault, which must raise no alarm", r.verdict.CalmReads)
 	fmt.Fprintf(&out, "\n%d faults:", r.faultCount())
 	for _, name := range slices.Sorted(maps.Keys(r.injected)) {
 		fmt.Fprintf(&out, "\n%5d %s", r.injected[name], name)

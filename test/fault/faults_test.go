@@ -38,6 +38,7 @@ const (
 	everyMortalWorker
 	theRedis
 	theSource
+	theDatabase
 	aReader // whichever worker that is, with no other fault on any worker or on Redis
 )
 
@@ -92,7 +93,7 @@ var (
 		return func() { require.NoError(r.t, r.links[w].Start()) }
 	}}
 
-	restart = fault{name: "Redis restarts from its AOF", hits: theRedis, effect: history.Delays, lasts: lease / 2, inject: func(r *run, _ int) func() {
+	restart = fault{name: "Redis restarts from its AOF", hits: theRedis, effect: voids, lasts: lease / 2, inject: func(r *run, _ int) func() {
 		r.server.Kill()
 		return r.server.Start
 	}}
@@ -143,7 +144,7 @@ func setFor(flag *atomic.Bool, lasts time.Duration) (heal func()) {
 
 var (
 	commonFaults     = []fault{kill, terminate, freeze, killReader, freezeReader, flushScripts, deleteGroup, deleteStream, trimPending, failingSource, hangingSource}
-	standaloneFaults = []fault{killInIngest, lateRequests, lateReplies, lostReplies, slowLink, droppedLink, restart, restartEmpty, fullMemory}
+	standaloneFaults = []fault{killInIngest, lateRequests, lateReplies, lostReplies, slowLink, droppedLink, restart, restartEmpty, goBack, fullMemory}
 )
 
 func onLink(name string, lasts time.Duration, spoil func(*link)) fault {
@@ -182,7 +183,7 @@ func trimPendingEntries(r *run, _ int) func() {
 	require.NoError(r.t, r.rdb.Eval(ctx, trimScript, []string{redisKey(board, "events")}, keyMark+"trimmed").Err())
 	r.afterRound = append(r.afterRound, func() {
 		testenv.Until(r.t, "the trimmed entries are reported as lost", func() bool {
-			return strings.Contains(fmt.Sprint(r.rdb.XRange(ctx, rejected, fmt.Sprint(now.UnixMilli()), "+").Val()), "lost")
+			return strings.Contains(fmt.Sprint(r.rdb.XRange(ctx, rejected, fmt.Sprint(now.UnixMilli()), "+").Val()), "trimmed or deleted")
 		})
 	})
 	return nil

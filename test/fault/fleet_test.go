@@ -28,7 +28,10 @@ const (
 	maxWait  = 400 * time.Millisecond
 	timeout  = 2 * time.Second
 	ttl      = 6 * time.Second
-	slack    = 1500 * time.Millisecond
+	maxLag   = 5 * time.Second // the default
+	// Some aggregates have this, so that a fault can outlast it.
+	shortMaxLag = 2 * time.Second
+	slack       = 1500 * time.Millisecond
 )
 
 // The aggregates.
@@ -165,6 +168,9 @@ func startFleet(t *testing.T, d *deployment, variations ...variation) *fleet {
 		observers.Go(func() { f.tail(ctx, aggregate) })
 	}
 	observers.Go(func() { f.watchForStalls(ctx, func() { d.rdb.Ping(ctx) }) })
+	if f.edges != nil {
+		observers.Go(func() { f.watchForStalls(ctx, func() { _ = f.edges.db.PingContext(ctx) }) })
+	}
 	for i := range workers {
 		observers.Go(func() { f.watchForStalls(ctx, func() { f.request(ctx, i, http.MethodGet, "/healthz", nil) }) })
 	}

@@ -94,6 +94,24 @@ var mutants = []mutant{{
 	old:   "return r.deliver(ctx, rows, invs)",
 	new:   "return r.deliver(ctx, rows, invs[:0])",
 	fault: flushScripts, breaks: history.FollowedQuery,
+}, {
+	name:  "a vouch in spite of a gap",
+	file:  "internal/proof/vouch.go",
+	old:   `pass.Barrier != 0 && gap == "" &&`,
+	new:   `pass.Barrier != 0 &&`,
+	fault: dropTrigger, breaks: history.ProvedFresh,
+}, {
+	name:  "no void",
+	file:  "internal/store/queue/void.go",
+	old:   "func (tx *transaction) void(cause string) {",
+	new:   "func (tx *transaction) void(string) {}\nfunc (tx *transaction) unused(cause string) {",
+	fault: goBack, breaks: history.ProvedFresh,
+}, {
+	name:  "no doubt from a stale source",
+	file:  "internal/proof/upstream.go",
+	old:   "range slices.Concat(stale, suspect) {",
+	new:   "range suspect {",
+	fault: flushScripts, breaks: history.ProvedFresh,
 }}
 
 func (m mutant) patched(t *testing.T) []byte {

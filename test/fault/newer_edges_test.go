@@ -13,11 +13,14 @@ import (
 // These edges are kept apart, since the release cannot read their settle.yaml.
 const (
 	followed = "followed" // a join, which only derived triggers and lookups keep right
+	follower = "follower" // its dependent
 	tagged   = "tagged"
 	batched  = "batched"
 )
 
-var newerAggregates = []string{followed, tagged, batched}
+var newerAggregates = []string{followed, follower, tagged, batched}
+
+var withShortMaxLag = []string{followed, follower, tagged}
 
 var newerScripts = []script{
 	{"follow", 4, changeFollowed},
@@ -38,28 +41,33 @@ func withNewerEdges(f *fleet) {
 	install.Env = append(install.Env, "WORKER=0")
 	script, err := install.Output()
 	require.NoError(f.t, err)
-	f.edges.db.MustExec(string(script))
+	f.edges.install = string(script)
+	f.edges.db.MustExec(f.edges.install)
 }
 
 func (f *fleet) newerYAML() string {
-	return aggregateYAML(tagged, f.sourceURL, timeout, sourceTTL, "tags: true") + fmt.Sprintf(`  %[1]s:
-    {debounce: %[3]v, max_wait: %[4]v, ttl: %[5]v, sql: {database: main, follow: true, result: value, args: ["{key}"],
+	lag := fmt.Sprint("max_lag: ", shortMaxLag)
+	return aggregateYAML(tagged, f.sourceURL, timeout, sourceTTL, "tags: true", lag) +
+		aggregateYAML(follower, f.sourceURL, timeout, dependentTTL, lag) + fmt.Sprintf(`  %[1]s:
+    {debounce: %[3]v, max_wait: %[4]v, ttl: %[5]v, %[8]s, %[9]s, sql: {database: main, follow: true, result: value, args: ["{key}"],
       query: "select count from owners join counts on owner = id where name = $1"}}
   %[2]s:
     {debounce: %[3]v, max_wait: %[4]v, ttl: %[5]v, timeout: %[6]v, http: {url: "%[7]s/batch", headers: {Worker: "${WORKER}"}, batch: {size: 4}}}
-`, followed, batched, debounce, maxWait, sourceTTL, timeout, f.sourceURL)
+`, followed, batched, debounce, maxWait, sourceTTL, timeout, f.sourceURL, lag, onChange(follower))
 }
 
 func (a *actor) exec(statement string, args ...any) bool {
+	a.edges.writing.RLock()
+	defer a.edges.writing.RUnlock()
 	_, err := a.edges.db.ExecContext(a.ctx, statement, args...)
 	if err != nil {
-		a.t.Errorf("no fault hits the database, but it refused a statement: %v", err)
+		a.t.Errorf("the database is up, but it refused a statement: %v", err)
 	}
 	return err == nil
 }
 
 func changeFollowed(a *actor) {
-	f := a.addFact(keyMark+a.id, followed)
+	f := a.addFact(keyMark+a.id, followed, follower)
 	a.exec("with owner as (insert into owners values ($1, $2)) insert into counts values ($1, 0)", a.id, f.key)
 	// The insert's own invalidation must pass first, or it would cover up a loss.
 	if a.prepare(f) && pause(a.going, debounce+2*beat) {

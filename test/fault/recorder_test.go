@@ -40,7 +40,7 @@ func newRecorder() *recorder {
 		start:      time.Now(),
 		subjects:   map[string]*subject{},
 		copies:     map[string]*factCopy{},
-		conditions: history.Conditions{Debounce: debounce, MaxWait: maxWait, Lease: lease, TTL: ttl, Slack: slack},
+		conditions: history.Conditions{Debounce: debounce, MaxWait: maxWait, MaxLag: maxLag, Lease: lease, TTL: ttl, Slack: slack},
 	}
 }
 

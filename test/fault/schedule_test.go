@@ -144,10 +144,10 @@ func (b blow) String() string {
 }
 
 func TestASeedFixesAScheduleThatDealsEveryFault(t *testing.T) {
-	kinds := slices.Concat(commonFaults, standaloneFaults, []fault{rollingDeploy})
+	kinds := slices.Concat(commonFaults, proofFaults, standaloneFaults, []fault{rollingDeploy})
 	for seed := range uint64(100) {
 		one, other, dealt := newSchedule(seed, kinds), newSchedule(seed, kinds), map[string]bool{}
-		for round := range 18 {
+		for round := range 24 {
 			blows := one.deal(round)
 			require.Equal(t, fmt.Sprint(blows), fmt.Sprint(other.deal(round)))
 			for _, b := range blows {

@@ -160,6 +160,8 @@ func (r *run) startTraffic(round int) (stop func()) {
 			}
 			via, hot := rng.IntN(workers), r.storm[n%stormKeys]
 			actors.Go(func() { r.read(ctx, via, hot, nil) })
+			actors.Go(r.readChangedCopy(rng))
+			actors.Go(r.readChangedCopy(rng))
 			pause(going, beat)
 		}
 	})

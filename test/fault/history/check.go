@@ -24,12 +24,13 @@ const (
 	SettledRead
 	FollowedQuery
 	RollingDeploy
+	ProvedFresh
 )
 
 // Guarantees lists those that the rules judge.
 var Guarantees = []Guarantee{
 	NoLostChange, OneRebuildPerBurst, BoundedWait, OneOwner, FencedCommit,
-	ToldAfterStored, NoStampede, ReadYourWrite, Isolation, SettledRead, FollowedQuery, RollingDeploy,
+	ToldAfterStored, NoStampede, ReadYourWrite, Isolation, SettledRead, FollowedQuery, RollingDeploy, ProvedFresh,
 }
 
 func (g Guarantee) String() string { return fmt.Sprintf("G%d", int(g)) }
@@ -39,12 +40,15 @@ type Verdict struct {
 	Violations []Violation
 	// Judged counts the cases in which a rule applied, so that a run that
 	// excused everything cannot pass for a proof.
-	Judged [RollingDeploy + 1]int
+	Judged [ProvedFresh + 1]int
+	// CalmReads counts those in which an unproved value would have been a false alarm.
+	CalmReads int
 }
 
 // Add adds what other found to v.
 func (v *Verdict) Add(other Verdict) {
 	v.Violations = append(v.Violations, other.Violations...)
+	v.CalmReads += other.CalmReads
 	for g, n := range other.Judged {
 		v.Judged[g] += n
 	}
@@ -76,6 +80,7 @@ func (v *Verdict) Check(c *Conditions, k *Key) {
 	j.readsDoNotGoBack()
 	j.valuesOutliveInvalidation()
 	j.receiptsAreHonoured()
+	j.freshReadsAreProved()
 }
 
 // Owed adds to v what has yet to happen to k. It is a violation only once the

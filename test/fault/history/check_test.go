@@ -27,7 +27,7 @@ func body(version int64) string { return fmt.Sprint("body", version) }
 // sound returns the start of every story: one write, rebuilt as version 1.
 func sound() *story {
 	s := &story{
-		Conditions{Debounce: 100 * time.Millisecond, MaxWait: 400 * time.Millisecond, Lease: time.Second, TTL: time.Minute, Slack: time.Second},
+		Conditions{Debounce: 100 * time.Millisecond, MaxWait: 400 * time.Millisecond, MaxLag: time.Second, Lease: time.Second, TTL: time.Minute, Slack: time.Second},
 		Key{Aggregate: "board", Name: "42"},
 	}
 	return s.write(0).build(1, 100, 110)
@@ -54,6 +54,13 @@ func (s *story) build(version int64, from, to int) *story {
 
 func (s *story) read(version int64, at int) *story {
 	s.Reads = append(s.Reads, Read{Span: span(at, at+1), Status: 200, Version: version, Body: body(version)})
+	return s
+}
+
+// asOf amends the last read.
+func (s *story) asOf(at int, unproved string) *story {
+	r := &s.Reads[len(s.Reads)-1]
+	r.AsOf, r.Unproved, r.Stale = new(span(at, at).From), unproved, unproved != ""
 	return s
 }
 
@@ -117,6 +124,10 @@ func TestEachRuleCatchesItsViolationUnlessExcused(t *testing.T) {
 		{NoStampede, "got no value", func(s *story) { s.Reads = []Read{{Span: span(200, 201), Status: 502}} }, Loses, false},
 		{NoStampede, "got no value", func(s *story) { s.Reads = []Read{{Span: span(200, 201), Status: 504}} }, anything, true},
 		{NoStampede, "not marked stale", func(s *story) { s.write(200).build(2, 300, 350).read(1, 320) }, Loses, false},
+		{ProvedFresh, "older than max_lag", func(s *story) { s.write(200).read(1, 1300).asOf(1299, "") }, 0, false},
+		{ProvedFresh, "that it is as of", func(s *story) { s.write(200).read(1, 300).asOf(250, "") }, 0, false},
+		{ProvedFresh, "more than max_lag ago", func(s *story) { s.read(1, 1300).asOf(100, "") }, 0, false},
+		{ProvedFresh, "false alarm", func(s *story) { s.read(1, 1300).asOf(100, "behind") }, anything | Refuses, true},
 		{ReadYourWrite, "before its receipt", func(s *story) { s.write(105).read(1, 120).Reads[0].After = &s.Writes[1] }, 0, false},
 		{ReadYourWrite, "failed with no fault", func(s *story) { s.Reads = []Read{{Span: span(2, 900), Status: 504, After: &s.Writes[0]}} }, anything, true},
 	} {

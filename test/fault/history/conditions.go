@@ -8,7 +8,7 @@ import (
 
 // Conditions are the settings of the fleet and what befell it.
 type Conditions struct {
-	Debounce, MaxWait, Lease, TTL time.Duration
+	Debounce, MaxWait, MaxLag, Lease, TTL time.Duration
 	// Slack is how long after its due time a rebuild may reach the source.
 	Slack time.Duration
 

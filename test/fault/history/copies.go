@@ -3,6 +3,7 @@ package history
 import (
 	"net/http"
 	"strconv"
+	"time"
 )
 
 // A Copy is a key whose value repeats a counter of the source. A change reaches
@@ -12,28 +13,26 @@ import (
 // Each of its Writes raised the counter by one, from 0.
 type Copy struct {
 	Key
+	MaxLag    time.Duration
 	Redefined bool // a deploy changes the path by which it hears
 	Followed  bool // nothing but its query says what it reads
 }
 
-// Compare adds to v whether read, made after the last write, shows every change
+// Compare adds to v whether read, one of its Reads from after the last write, shows every change
 // that is promised. Like [Verdict.Owed], it finds a violation only once the
 // faults have healed and the fleet has had its time.
 //
 // This is G12 if a deploy changed the copy's path meanwhile, G11 if it is followed, and otherwise G1.
 func (v *Verdict) Compare(c *Conditions, k Copy, read Read) {
-	k.Reads = append(k.Reads[:len(k.Reads):len(k.Reads)], read)
 	j := judge{v, c, &k.Key}
 
-	// The path rests on what Redis held before the write: the values that a prefix
-	// walks, or the record that replicas differ. So an earlier loss excuses it too.
-	g, exposed := NoLostChange, j.life()
+	g := NoLostChange
 	if k.Followed {
 		g = FollowedQuery
 	}
 	for _, f := range j.Faults {
 		if k.Redefined && f.Effect&Redeploys != 0 && f.meets(j.life()) {
-			g, exposed.From = RollingDeploy, min(exposed.From, f.From)
+			g = RollingDeploy
 		}
 	}
 	promised := 0
@@ -42,7 +41,7 @@ func (v *Verdict) Compare(c *Conditions, k Copy, read Read) {
 			promised = i + 1
 		}
 	}
-	if promised == 0 || j.during(exposed, Loses) {
+	if promised == 0 {
 		return
 	}
 

@@ -8,8 +8,7 @@ import (
 	. "github.com/settle/settle/test/fault/history" //nolint:revive // the histories read better
 )
 
-func TestACopyMustEqualItsSourceUnlessExcused(t *testing.T) {
-	const nothing Guarantee = 0
+func TestACopyMustEqualItsSourceWhateverRedisHasLost(t *testing.T) {
 	deploy := Fault{Span: span(500, 3000), Effect: Delays | Redeploys}
 	lossAt := func(at int) Fault { return Fault{Span: span(at, at+10), Effect: Loses} }
 	for name, tc := range map[string]struct {
@@ -25,11 +24,10 @@ func TestACopyMustEqualItsSourceUnlessExcused(t *testing.T) {
 		"ahead":                     {read: Read{Status: 200, Body: "3"}, judged: NoLostChange, broken: true},
 		"unreadable":                {read: Read{Status: 502}, judged: NoLostChange, broken: true},
 		"behind a refused write":    {read: Read{Status: 200, Body: "1"}, refused: true, judged: NoLostChange},
-		"behind after a loss":       {read: Read{Status: 200, Body: "1"}, faults: []Fault{lossAt(1200)}, judged: nothing},
-		"born after a loss":         {read: Read{Status: 200, Body: "1"}, faults: []Fault{lossAt(600)}, judged: NoLostChange, broken: true},
+		"behind after a loss":       {read: Read{Status: 200, Body: "1"}, faults: []Fault{lossAt(1200)}, judged: NoLostChange, broken: true},
 		"beside a deploy":           {read: Read{Status: 200, Body: "1"}, faults: []Fault{deploy}, judged: NoLostChange, broken: true},
 		"redefined by a deploy":     {read: Read{Status: 200, Body: "1"}, redefined: true, faults: []Fault{deploy}, judged: RollingDeploy, broken: true},
-		"a loss during that deploy": {read: Read{Status: 200, Body: "1"}, redefined: true, faults: []Fault{deploy, lossAt(600)}, judged: nothing},
+		"a loss during that deploy": {read: Read{Status: 200, Body: "1"}, redefined: true, faults: []Fault{deploy, lossAt(600)}, judged: RollingDeploy, broken: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			k := Copy{Redefined: tc.redefined, Key: Key{Born: span(1000, 1000).From, Writes: []Write{
@@ -38,9 +36,7 @@ func TestACopyMustEqualItsSourceUnlessExcused(t *testing.T) {
 			}}}
 			var got, want Verdict
 			got.Compare(&Conditions{Faults: tc.faults}, k, tc.read)
-			if tc.judged != nothing {
-				want.Judged[tc.judged] = 1
-			}
+			want.Judged[tc.judged] = 1
 			require.Equal(t, want.Judged, got.Judged)
 			require.Equal(t, tc.broken, len(got.Violations) > 0)
 		})

@@ -87,12 +87,14 @@ type Commit struct {
 // A Read is one GET of the value.
 type Read struct {
 	Span
-	After   *Write // the write whose receipt it gave
-	Settled bool
-	Status  int // 0 if no answer came
-	Version int64
-	Body    string
-	Stale   bool
+	After    *Write // the write whose receipt it gave
+	Settled  bool
+	Status   int // 0 if no answer came
+	Version  int64
+	Body     string
+	Stale    bool
+	AsOf     *time.Duration
+	Unproved string // why, if it is
 }
 
 // A Notice is an SSE event that a watcher received.
@@ -113,7 +115,11 @@ func (r Rebuild) String() string {
 func (c Commit) String() string { return fmt.Sprintf("%v commit  version=%d", c.Span, c.Version) }
 
 func (r Read) String() string {
-	return fmt.Sprintf("%v read    version=%d status=%d stale=%t receipt=%t settled=%t %s", r.Span, r.Version, r.Status, r.Stale, r.After != nil, r.Settled, r.Body)
+	text := fmt.Sprintf("%v read    version=%d status=%d stale=%t receipt=%t settled=%t %s", r.Span, r.Version, r.Status, r.Stale, r.After != nil, r.Settled, r.Body)
+	if r.AsOf != nil {
+		text += fmt.Sprintf(" as of %.3fs %s", r.AsOf.Seconds(), r.Unproved)
+	}
+	return text
 }
 
 func (n Notice) String() string {

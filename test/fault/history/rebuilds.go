@@ -9,7 +9,7 @@ import (
 // tick covers Redis's rounding of times to milliseconds.
 const tick = 2 * time.Millisecond
 
-// G1. Where Redis lost writes, it holds for the invalidations sent afterwards.
+// G1. An invalidation that Redis has lost does not build a key that has no value. Copies, which have one, get no such excuse.
 func (j judge) lastChangeIsStored() {
 	var last *Write
 	for i, w := range j.Writes {
