@@ -72,9 +72,10 @@ func takePostgres(ctx context.Context, db *sql.DB, from rowSource, condition str
 	defer tx.Rollback() //nolint:errcheck // does nothing after Commit
 	// A commit that a crash undoes only sends its rows again, so it need not wait
 	// for the disk. The table is near empty whenever it is analysed, which would
-	// mislead the planner into a scan of the whole backlog for each batch.
+	// mislead the planner into a scan of the whole backlog for each batch. A plan that
+	// must scan all the same then seems so dear that it would be compiled.
 	_, err = tx.ExecContext(ctx, fmt.Sprintf(`set local idle_in_transaction_session_timeout = %d;
-		set local synchronous_commit = off; set local enable_seqscan = off`, holdLimit.Milliseconds()))
+		set local synchronous_commit = off; set local enable_seqscan = off; set local jit = off`, holdLimit.Milliseconds()))
 	if err != nil {
 		return err
 	}
