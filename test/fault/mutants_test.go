@@ -47,10 +47,12 @@ var mutants = []mutant{{
 	new:   "r.call.isOver && record.Run.Claim == r.call.Claim",
 	fault: flushScripts, breaks: history.OneOwner,
 }, {
-	name:  "cursor before mark",
-	file:  "internal/store/queue/mark.go",
-	old:   "walks, err := tx.resolveTags(ctx, b)",
-	new:   "q.store.Redis().HSet(ctx, q.keys.State(), cursorField, last.String()); tx.cursor, tx.known[cursorField] = last, last.String(); walks, err := tx.resolveTags(ctx, b)",
+	name: "cursor before mark",
+	file: "internal/store/queue/mark.go",
+	old:  "walks, err := tx.resolveTags(ctx, b)",
+	// It spoils the count of marked events too, or a void would make up for the loss.
+	new: "q.store.Redis().HSet(ctx, q.keys.State(), cursorField, last.String(), passedField, 1<<40); " +
+		"tx.cursor, tx.known[cursorField] = last, last.String(); walks, err := tx.resolveTags(ctx, b)",
 	fault: killInIngest, breaks: history.NoLostChange, noNewerEdges: true,
 }, {
 	name:  "no catching up with a frozen reader",
@@ -111,7 +113,7 @@ var mutants = []mutant{{
 	file:  "internal/proof/upstream.go",
 	old:   "range slices.Concat(stale, suspect) {",
 	new:   "range suspect {",
-	fault: flushScripts, breaks: history.ProvedFresh,
+	fault: pauseSource, breaks: history.ProvedFresh,
 }}
 
 func (m mutant) patched(t *testing.T) []byte {

@@ -56,6 +56,14 @@ var (
 		return func() { r.edges.db.MustExec("drop function refuse cascade") }
 	}}
 
+	pauseSource = fault{name: "a source is paused", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
+		operate := func(command string) {
+			testenv.Until(r.t, "Redis has taken the "+command, func() bool { return r.cli(command, followed).Run() == nil })
+		}
+		operate("pause")
+		return func() { operate("resume") }
+	}}
+
 	otherFleet = fault{name: "another fleet takes the rows", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
 		r.edges.db.MustExec("update settle_fleet set fleet = 'other', term = md5(random()::text), held_until = 1e15")
 		return func() {
@@ -86,7 +94,7 @@ var (
 		return nil
 	}}
 
-	proofFaults = []fault{trimUnread, dropTrigger, stopRelay, otherFleet, crashDatabase, failOverDatabase}
+	proofFaults = []fault{pauseSource, trimUnread, dropTrigger, stopRelay, otherFleet, crashDatabase, failOverDatabase}
 )
 
 func (r *run) faultKey(name string) string { return keyMark + name + time.Now().Format("-150405.000") }
