@@ -146,8 +146,9 @@ func (tx *transaction) countBacklog(ctx context.Context, s *Stats) error {
 	}
 	s.Backlog = info.Val().Length // an upper bound, for when there is no count
 	if count, err := passed.Int64(); err == nil && info.Val().EntriesAdded > 0 {
-		s.Backlog = max(min(info.Val().EntriesAdded-count, s.Backlog), 0)
+		s.Backlog = min(info.Val().EntriesAdded-count, s.Backlog)
 	}
+	s.Backlog = max(s.Backlog, 1) // or events that have become a walk since the first look would be in no count
 	return nil
 }
 
