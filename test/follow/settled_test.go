@@ -78,7 +78,8 @@ func TestASettledReadNamesWhatItCannotGetPast(t *testing.T) {
 	daemon.Stop()
 	// A relay in a process of its own has no worker beside it, whose next file would show that it was removed.
 	aggregates, outbox, _ := strings.Cut(s.yaml, "outbox:")
-	s.yaml = "outbox:" + outbox
+	databases, _, _ := strings.Cut(aggregates, "\n")
+	s.yaml = databases + "\noutbox:" + outbox
 	relay := s.start()
 	s.yaml = aggregates
 	s.start()
