@@ -37,12 +37,7 @@ func Retire(ctx context.Context, s *store.Store, gone fleet.Dependency) error {
 	if _, err := delivery.Emit(ctx, s, invs, 0); err != nil {
 		return err
 	}
-	return drop(ctx, s, gone)
-}
-
-func drop(ctx context.Context, s *store.Store, gone fleet.Dependency) error {
-	_, err := fleet.DropDependencies(ctx, s, func(d fleet.Dependency) bool { return d.ID() == gone.ID() })
-	return err
+	return fleet.DropDependency(ctx, s, gone)
 }
 
 // RetireRemoved forgets the feeds that a deploy has replaced or removed, and returns the latter. One that has
@@ -60,7 +55,7 @@ func RetireRemoved(ctx context.Context, s *store.Store, paths fleet.Paths) (remo
 		}
 		switch {
 		case slices.ContainsFunc(paths.All, func(other fleet.Path) bool { return other.Succeeds(path) }):
-			err = drop(ctx, s, path.Dependency)
+			err = fleet.DropDependency(ctx, s, path.Dependency)
 		case isRemoved(path, paths, workers), isOfOtherDatabase(path, paths, workers):
 			removed, err = append(removed, path.Dependency), Retire(ctx, s, path.Dependency)
 		}

@@ -65,13 +65,16 @@ var noteScript = script.New(files, "note")
 
 // NoteDependency records a dependency, and that a process runs it. Call it every NoteEvery.
 func NoteDependency(ctx context.Context, s *store.Store, d Dependency) error {
-	_, err := noteScript.Run(ctx, s.Redis(), []string{dependenciesKey(s), barrierKey(s), s.Fleet().Absent()}, d.ID(), store.JSON(d), "")
-	return err
+	return note(ctx, s, d, "")
 }
 
 // NoteLeaving says that a process which ran a dependency is shutting down in good order.
 func NoteLeaving(ctx context.Context, s *store.Store, d Dependency) error {
-	_, err := noteScript.Run(ctx, s.Redis(), []string{dependenciesKey(s), barrierKey(s), s.Fleet().Absent()}, d.ID(), store.JSON(d), leftMark)
+	return note(ctx, s, d, leftMark)
+}
+
+func note(ctx context.Context, s *store.Store, d Dependency, mark string) error {
+	_, err := noteScript.Run(ctx, s.Redis(), []string{dependenciesKey(s), barrierKey(s), s.Fleet().Absent()}, d.ID(), store.JSON(d), mark)
 	return err
 }
 
@@ -81,13 +84,14 @@ func DropDependencies(ctx context.Context, s *store.Store, match func(Dependency
 	for _, path := range paths.All {
 		if err == nil && match(path.Dependency) {
 			dropped++
-			err = drop(ctx, s, path.Dependency)
+			err = DropDependency(ctx, s, path.Dependency)
 		}
 	}
 	return dropped, err
 }
 
-func drop(ctx context.Context, s *store.Store, d Dependency) error {
+// DropDependency deletes one wiring of one.
+func DropDependency(ctx context.Context, s *store.Store, d Dependency) error {
 	_, passed := BarrierChannels(s)
 	rdb, id := s.Redis(), d.ID()
 	return errors.Join(
