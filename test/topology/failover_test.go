@@ -42,7 +42,8 @@ func failOverUnderLoad(t *testing.T, url string, env []string, rdb redis.Univers
 	for _, daemon := range daemons {
 		daemon.AwaitReady()
 		app.change("board", "hot")
-		require.Equal(t, http.StatusAccepted, post(t, daemon, "board", "hot"))
+		// A daemon that was idle may not know the new master yet, and then asks to be tried again.
+		testenv.Until(t, "the daemon takes an invalidation", func() bool { return post(t, daemon, "board", "hot") == http.StatusAccepted })
 	}
 	app.requireFresh(t, rdb)
 }
