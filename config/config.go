@@ -33,6 +33,7 @@ type Database struct {
 	URL            Secret
 	MaxConnections int    // 0 for the default
 	Replica        Secret // a URL, on which rebuilds run; empty for none
+	FromLog        bool   // "changes" is log, and not triggers
 }
 
 // An Aggregate is an entry of "aggregates". Exactly one of SQL and HTTP is set.

@@ -16,15 +16,20 @@ var bareVariable = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
 
 // readDatabase reads a URL, or a mapping that holds one.
 func readDatabase(n node) Database {
-	db, url, replica := Database{Name: n.name}, n, node{}
+	db, url, replica, changes := Database{Name: n.name}, n, node{}, node{}
 	if n.is(yaml.MappingNode) {
 		o := n.object()
 		url = o.field("url").required()
 		replica = o.field("replica")
 		db.MaxConnections = positive(o.field("max_connections"), node.count)
+		changes = o.field("changes")
+		db.FromLog = changes.oneOf("triggers", "log") == "log"
 		o.close()
 	}
 	db.URL = readURL(url)
+	if dialect := db.dialect(); db.FromLog && dialect != database.Postgres && dialect != "" {
+		changes.faultf("only PostgreSQL's log can be read; take this out, and triggers are used")
+	}
 	if replica.given() {
 		db.Replica = readURL(replica)
 		if dialect := db.dialect(); dialect == database.SQLite || dialect != (Database{URL: db.Replica}).dialect() {

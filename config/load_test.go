@@ -41,6 +41,7 @@ func TestEveryFieldIsRead(t *testing.T) {
 	require.Equal(t, &config.File{
 		Databases: []config.Database{
 			{Name: "main", URL: "postgres://app:hunter2@db/app"},
+			{Name: "hot", URL: "postgres://db.example/hot", FromLog: true},
 			{Name: "local", URL: "sqlite:local.db", MaxConnections: 2},
 		},
 		Aggregates: []config.Aggregate{{

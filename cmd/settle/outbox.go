@@ -32,12 +32,9 @@ func newOutboxSQLCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "sql",
 		Short: "Print the SQL for the outbox table and its triggers",
-		Long: `Print the SQL that installs the outbox: its tables, the triggers that settle.yaml
-names, and all that a followed query needs. It is safe to run twice; run it again
-whenever a trigger or a followed query changes, or a migration changes what one reads.
-
-The command changes nothing. It connects to the database to follow a query, and
-to MySQL and SQLite to see what is there.`,
+		Long: `Print the SQL that "settle install" would run, for a migration or a review. It is
+safe to run twice. The command changes nothing. It connects to the database to
+follow a query, and to see what is there.`,
 		Example: `  settle outbox sql | psql -v ON_ERROR_STOP=1 "$DATABASE_URL"
   settle outbox sql --dialect mysql > migrations/0042_settle_outbox.sql`,
 		Args: cobra.NoArgs,
@@ -71,22 +68,31 @@ to MySQL and SQLite to see what is there.`,
 	return cmd
 }
 
-// printOutboxOf prints one database's script, since the output goes to one database.
-func printOutboxOf(cmd *cobra.Command, file *config.File, name string) error {
+// chooseDatabase returns the one that is named, or that needs no naming.
+func chooseDatabase(file *config.File, name string) (string, error) {
 	var names []string
 	for _, db := range file.Databases {
 		names = append(names, db.Name)
 	}
 	switch {
 	case len(names) == 0:
-		return usagef("the file names no database; add one, or give --dialect")
+		return "", usagef("the file names no database; add one, or for the table alone run: settle outbox sql --dialect postgres")
 	case len(file.Outboxes) == 1:
 		name = cmp.Or(name, file.Outboxes[0].Database)
 	case len(names) == 1:
 		name = cmp.Or(name, names[0])
 	}
 	if !slices.Contains(names, name) {
-		return usagef("choose with --database among %s", strings.Join(names, ", "))
+		return "", usagef("choose with --database among %s", strings.Join(names, ", "))
+	}
+	return name, nil
+}
+
+// printOutboxOf prints one database's script, since the output goes to one database.
+func printOutboxOf(cmd *cobra.Command, file *config.File, name string) error {
+	name, err := chooseDatabase(file, name)
+	if err != nil {
+		return err
 	}
 	script, warnings, err := daemon.InstallSQL(cmd.Context(), file, name)
 	if err != nil {

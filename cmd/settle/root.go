@@ -30,7 +30,7 @@ Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		newEmitCommand(), newGetCommand(), newWatchCommand(), newWaitCommand(), newLockCommand(),
 		newStatusCommand(), newInspectCommand(), newKeysCommand(), newFailingCommand(), newRejectedCommand(), newAuditCommand(),
 		newPauseCommand(), newResumeCommand(), newPurgeCommand(), newRetireCommand(),
-		newOutboxCommand(),
+		newInstallCommand(), newUninstallCommand(), newOutboxCommand(),
 		newVersionCommand(),
 	)
 	addCompletionCommand(root)

@@ -48,7 +48,7 @@ func formatStatus(status ops.Status) string {
 	var sections []string
 	for _, t := range []table{
 		attentionTable(status), aggregateTable(status), unprovedTable(status), errorTable(status), warningTable(status), unretriedTable(status),
-		laneTable(status), auditTable(status), feedTable(status), workerTable(status), lostTable(status),
+		laneTable(status), auditTable(status), feedTable(status), slotTable(status), workerTable(status), lostTable(status),
 	} {
 		if len(t) > 1 {
 			sections = append(sections, t.String())
@@ -194,6 +194,17 @@ func feedTable(status ops.Status) table {
 			t.add(kind, f.Name, "unknown", "unknown", f.Error)
 		} else {
 			t.add(kind, f.Name, f.Lag, waitCell(f.OldestWait.Duration()), cmp.Or(f.Error, "-"))
+		}
+	}
+	return t
+}
+
+func slotTable(status ops.Status) table {
+	megabytes := func(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
+	t := newTable("SLOT", "OUTBOX", "UNREAD", "LOG HELD")
+	for _, f := range status.Outboxes {
+		if f.Slot != nil {
+			t.add(f.Slot.Name, f.Name, megabytes(f.Slot.Lag), megabytes(f.Slot.Held))
 		}
 	}
 	return t

@@ -1,6 +1,9 @@
 # Every field that settle.yaml has, each with a value that is not its default.
 databases:
   main: ${DATABASE_URL}
+  hot:
+    url: postgres://db.example/hot
+    changes: log
   local:
     url: sqlite:local.db
     max_connections: 2

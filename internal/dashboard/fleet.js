@@ -24,11 +24,16 @@ function drawAttention(status, feeds) {
   document.title = trouble.length > 0 ? 'Needs attention · Settle' : 'Settle';
 }
 
-function feedRow({kind, name, lag, oldest_wait_seconds: wait, error, gaps, down}) {
+function backlogOf({lag_bytes: unread, held_bytes: held}, rows) {
+  const megabytes = bytes => `${(bytes / 1e6).toFixed(1)} MB`;
+  return `${rows ? `${count(rows, 'row')}, ` : ''}${megabytes(unread)} of log (${megabytes(held)} held)`;
+}
+
+function feedRow({kind, name, lag, oldest_wait_seconds: wait, error, gaps, down, slot}) {
   // Nobody measures a feed that is down, and an old zero would read as good news.
   if (down) return {tone: 'bad', cells: [name, kind, 'down', 'unknown', 'unknown']};
   const trouble = error ? 'failing' : gaps && count(gaps.length, 'gap');
-  return {tone: trouble && 'bad', cells: [name, kind, trouble ?? 'running', number(lag), duration(wait)]};
+  return {tone: trouble && 'bad', cells: [name, kind, trouble ?? 'running', slot ? backlogOf(slot, lag) : number(lag), duration(wait)]};
 }
 
 function workerRow(worker, isLost) {

@@ -123,7 +123,9 @@ func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	s.shows("[data-name=report] .notes", "9 right, 1 wrong")
 	s.shows("[data-name=report] .warnings", `found key "acme" wrong`)
 
-	require.NoError(t, fleet.NewReporter(redisStore).Report(ctx, fleet.Feed{Kind: fleet.OutboxDependency, Name: "main", Gaps: []string{"a trigger is disabled"}}))
+	slot := &fleet.Slot{Name: "settle", Lag: 1_500_000, Held: 32_000_000}
+	require.NoError(t, fleet.NewReporter(redisStore).Report(ctx, fleet.Feed{Kind: fleet.OutboxDependency, Name: "main", Gaps: []string{"a trigger is disabled"}, Slot: slot}))
+	s.shows("#feeds", "1.5 MB of log (32.0 MB held)")
 	require.NoError(t, fleet.NoteDependency(ctx, redisStore, fleet.Dependency{Kind: fleet.RouteDependency, Name: "solves"}))
 	s.shows("#attention", "Outbox main can miss changes: a trigger is disabled")
 	s.shows("#attention", "Route solves: no process runs it")

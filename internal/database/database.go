@@ -48,7 +48,12 @@ type DB struct {
 	User    string // of PostgreSQL, if the URL or PGUSER names one
 	// HasOwnZone says that a MySQL URL has chosen the sessions' time zone.
 	HasOwnZone bool
+
+	dsn func() string // a function, which no log can print
 }
+
+// DSN returns what the driver connects with. It holds the password.
+func (db *DB) DSN() string { return db.dsn() }
 
 // Open returns a pool for a postgres://, mysql:// or sqlite: URL. It does not
 // connect. Its errors never hold the password.
@@ -85,7 +90,8 @@ func (src source) open(maxConnections int) (*DB, error) {
 	}
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
-	return &DB{DB: db, Dialect: src.dialect, Address: src.address, File: src.path, User: src.user, HasOwnZone: src.hasOwnZone}, nil
+	dsn := func() string { return src.dsn }
+	return &DB{DB: db, Dialect: src.dialect, Address: src.address, File: src.path, User: src.user, HasOwnZone: src.hasOwnZone, dsn: dsn}, nil
 }
 
 // DialectOf checks a URL as [Open] does, and returns its dialect. It needs no driver.

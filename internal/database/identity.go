@@ -11,6 +11,9 @@ import (
 const postgresIdentity = `select concat_ws(' ', oid, extract(epoch from pg_stat_get_bgwriter_stat_reset_time()))
 	from pg_database where datname = current_database()`
 
+// PostgresHistorySQL is that as an integer. In a row's key, it keeps the rows of a restored dump apart from the database's own.
+const PostgresHistorySQL = "hashtext((" + postgresIdentity + "))"
+
 // Identity tells the database from any other, and on PostgreSQL from itself before it may have lost commits.
 func (db *DB) Identity(ctx context.Context) (identity string, err error) {
 	switch db.Dialect {

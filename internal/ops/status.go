@@ -90,12 +90,13 @@ type Audit struct {
 
 // A Feed is a route or an outbox.
 type Feed struct {
-	Name       string   `json:"name"`
-	Lag        int64    `json:"lag"` // messages or rows waiting
-	OldestWait Seconds  `json:"oldest_wait_seconds"`
-	Error      string   `json:"error,omitempty"`
-	Gaps       []string `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
-	Warnings   []string `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	Name       string      `json:"name"`
+	Lag        int64       `json:"lag"` // messages or rows waiting
+	OldestWait Seconds     `json:"oldest_wait_seconds"`
+	Error      string      `json:"error,omitempty"`
+	Gaps       []string    `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
+	Warnings   []string    `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	Slot       *fleet.Slot `json:"slot,omitempty"`     // of an outbox that reads PostgreSQL's log
 	// Down says that no process runs it. Its lag is then the last that was known.
 	Down bool `json:"down,omitempty"`
 }
@@ -233,6 +234,8 @@ func listFeeds(feeds []fleet.Feed, paths []fleet.Path, kind string) []Feed {
 		listed := Feed{Name: feed.Name, Lag: feed.Lag, OldestWait: seconds(feed.OldestWait), Error: feed.Error, Gaps: feed.Gaps, Warnings: feed.Warnings, Down: feed.IsDown()}
 		if listed.Down {
 			listed.Error = down(feed.Name)
+		} else {
+			listed.Slot = feed.Slot
 		}
 		list = append(list, listed)
 	}

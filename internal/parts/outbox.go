@@ -30,6 +30,7 @@ func OutboxSpec(file *config.File, database string) (spec install.Spec, hasOutbo
 			spec.Followed = append(spec.Followed, FollowQuery(a))
 		}
 	}
+	spec.FromLog = slices.ContainsFunc(file.Databases, func(db config.Database) bool { return db.Name == database && db.FromLog })
 	spec.Tables, err = trigger.Tables(triggers)
 	return spec, true, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/internal/ops"
+	"github.com/settle/settle/internal/store/fleet"
 )
 
 // statusTimeout leaves a scrape time to answer while Redis hangs.
@@ -52,6 +53,12 @@ var (
 		prometheus.NewDesc("settle_outbox_gaps", "Ways in which a change can pass the outbox by, such as a disabled trigger.", []string{"outbox"}, nil),
 		func(f ops.Feed) float64 { return float64(len(f.Gaps)) },
 	})
+	slotGauges = []gauge[*fleet.Slot]{
+		{prometheus.NewDesc("settle_outbox_slot_lag_bytes", "PostgreSQL's log that is yet to be read.", []string{"outbox"}, nil),
+			func(s *fleet.Slot) float64 { return float64(s.Lag) }},
+		{prometheus.NewDesc("settle_outbox_slot_held_bytes", "The log that PostgreSQL keeps for the replication slot.", []string{"outbox"}, nil),
+			func(s *fleet.Slot) float64 { return float64(s.Held) }},
+	}
 	audits  = prometheus.NewDesc("settle_audits_total", "Keys that audits have checked, fleet-wide.", []string{"aggregate", "result"}, nil)
 	redisUp = prometheus.NewDesc("settle_redis_up", "1 if this scrape could read the fleet's state from Redis.", nil, nil)
 )
@@ -98,6 +105,7 @@ func (fleetCollector) Describe(descs chan<- *prometheus.Desc) {
 	describe(descs, aggregateGauges)
 	describe(descs, routeGauges)
 	describe(descs, outboxGauges)
+	describe(descs, slotGauges)
 }
 
 func (c fleetCollector) Collect(metrics chan<- prometheus.Metric) {
@@ -119,6 +127,9 @@ func (c fleetCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for _, outbox := range status.Outboxes {
 		collect(metrics, outboxGauges, outbox, outbox.Name)
+		if outbox.Slot != nil {
+			collect(metrics, slotGauges, outbox.Slot, outbox.Name)
+		}
 	}
 }
 

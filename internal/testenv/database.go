@@ -78,25 +78,11 @@ func (db *Database) MustExec(statement string, args ...any) {
 // MustRun runs a script as the database's own client would. On MySQL, each statement must end a line.
 func (db *Database) MustRun(script string) {
 	db.tb.Helper()
-	if db.Dialect != database.MySQL {
+	if db.Dialect == database.Postgres { // in one transaction, as a migration tool would
 		db.MustExec(script)
 		return
 	}
-	conn, err := db.Conn(db.tb.Context())
-	require.NoError(db.tb, err)
-	defer conn.Close()
-	statement, delimiter := "", ";"
-	for line := range strings.Lines(script + "\n") {
-		if next, isDirective := strings.CutPrefix(line, "delimiter "); isDirective {
-			delimiter = strings.TrimSpace(next)
-		} else if whole, hasEnded := strings.CutSuffix(strings.TrimSpace(statement+line), delimiter); hasEnded {
-			_, err := conn.ExecContext(db.tb.Context(), whole)
-			require.NoError(db.tb, err, whole)
-			statement = ""
-		} else {
-			statement += line
-		}
-	}
+	require.NoError(db.tb, db.RunScript(db.tb.Context(), script), script)
 }
 
 // Int returns the one number that a query selects.

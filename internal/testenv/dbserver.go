@@ -51,6 +51,18 @@ func StartPostgres(tb testing.TB) *DatabaseServer {
 	return newPostgres(tb).startOwned()
 }
 
+// StartLogicalPostgres starts a server whose log can be read. A transaction that sets
+// synchronous_commit to on there waits for a standby that never comes, until it is cancelled.
+func StartLogicalPostgres(tb testing.TB) *DatabaseServer {
+	tb.Helper()
+	s := newPostgres(tb)
+	file, err := os.OpenFile(filepath.Join(s.dir, "data", "postgresql.conf"), os.O_APPEND|os.O_WRONLY, 0)
+	require.NoError(tb, err)
+	_, err = file.WriteString("wal_level = logical\nmax_slot_wal_keep_size = 1GB\nsynchronous_commit = local\nsynchronous_standby_names = absent\n")
+	require.NoError(tb, errors.Join(err, file.Close()))
+	return s.startOwned()
+}
+
 // StartMySQL starts a server for a test that stops it. Others use [MySQL].
 func StartMySQL(tb testing.TB) *DatabaseServer {
 	tb.Helper()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -55,13 +56,14 @@ type edges struct {
 	writing sync.RWMutex // writers share it, and a fault takes it while the database is down
 	install string       // the script of its triggers
 	seed    uint64
+	fromLog bool
 	hasAll  bool // also what the release lacks
 }
 
 // withEdges adds the edges to a fleet's settle.yaml and to its load.
 func withEdges(seed uint64, sources sourceLife) variation {
 	return func(f *fleet) {
-		server := testenv.StartPostgres(f.t)
+		server := testenv.StartLogicalPostgres(f.t)
 		f.edges = &edges{sources: sources, version: settleVersion(seed % 2), server: server, db: server.NewDatabase(f.t), seed: seed}
 		table, err := f.cli("outbox", "sql", "--dialect", "postgres").Output()
 		require.NoError(f.t, err)
@@ -95,7 +97,11 @@ func (f *fleet) configure(worker int) {
 	if e.hasAll {
 		yaml += f.newerYAML()
 	}
-	yaml += fmt.Sprintf("databases:\n  main: %q\noutbox:\n  - database: main\n", e.db.URL)
+	main := strconv.Quote(e.db.URL)
+	if e.fromLog {
+		main = "{changes: log, url: " + main + "}"
+	}
+	yaml += fmt.Sprintf("databases:\n  main: %s\noutbox:\n  - database: main\n", main)
 	require.NoError(f.t, os.WriteFile(f.daemons[worker].Config, []byte(yaml), 0o600))
 }
 

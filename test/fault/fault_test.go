@@ -54,17 +54,22 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 		name    string
 		deploy  func(*testing.T) *deployment
 		percent int64
-	}{{"standalone", standalone, 60}, {"sentinel", sentinel, 20}, {"cluster", cluster, 20}} {
+		fromLog bool
+	}{{"standalone", standalone, 35, false}, {"log", standalone, 25, true}, {"sentinel", sentinel, 20, false}, {"cluster", cluster, 20, true}} {
 		t.Run(phase.name, func(t *testing.T) {
 			length := time.Duration(int64(total) * phase.percent / 100)
 			if length < 2*ttl && phase.name != "standalone" {
 				t.Skip("a failover needs a SETTLE_FAULT_DURATION of 1m or more")
 			}
-			d := phase.deploy(t)
-			r := newRun(t, d, seed, slices.Concat(commonFaults, proofFaults, d.faults, []fault{rollingDeploy}), withEdges(seed, sourcesExpire), withNewerEdges)
+			d, ofMode := phase.deploy(t), []fault{dropTrigger}
+			if phase.fromLog {
+				ofMode = logFaults
+			}
+			r := newRun(t, d, seed, slices.Concat(commonFaults, proofFaults, ofMode, d.faults, []fault{rollingDeploy}),
+				withEdges(seed, sourcesExpire), withLog(phase.fromLog), withNewerEdges)
 			r.schedule.lead(d.faults[0])
 			r.schedule.lead(rollingDeploy)
-			r.schedule.lead(dropTrigger)
+			r.schedule.lead(ofMode[0])
 			r.play(length)
 			r.report()
 			r.requireNoViolation()

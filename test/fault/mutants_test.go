@@ -93,8 +93,8 @@ var mutants = []mutant{{
 }, {
 	name:  "no lookups",
 	file:  "internal/capture/relay/lookups.go",
-	old:   "return r.deliver(ctx, rows, invs)",
-	new:   "return r.deliver(ctx, rows, invs[:0])",
+	old:   "return r.deliver(ctx, rows, invs, forms)",
+	new:   "return r.deliver(ctx, rows, invs[:0], forms)",
 	fault: flushScripts, breaks: history.FollowedQuery,
 }, {
 	name:  "a vouch in spite of a gap",

@@ -29,6 +29,9 @@ var newerScripts = []script{
 	{"settled", 4, readSettled},
 }
 
+// withLog comes between withEdges and withNewerEdges.
+func withLog(fromLog bool) variation { return func(f *fleet) { f.edges.fromLog = fromLog } }
+
 // withNewerEdges comes after withEdges.
 func withNewerEdges(f *fleet) {
 	f.edges.hasAll = true

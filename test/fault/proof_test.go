@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -94,7 +95,45 @@ var (
 		return nil
 	}}
 
-	proofFaults = []fault{pauseSource, trimUnread, dropTrigger, stopRelay, otherFleet, crashDatabase, failOverDatabase}
+	awaitStandby = fault{name: "a commit waits for a standby", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
+		e, f := r.edges, r.addFact(r.faultKey("waiting"), followed)
+		e.db.MustExec("with owner as (insert into owners values ($1, $1)) insert into counts values ($1, 0)", f.key)
+		r.store(r.t.Context(), survivor, f)
+		var committing sync.WaitGroup
+		committing.Go(func() {
+			r.change(history.Write{}, func() bool {
+				e.db.MustExec("update counts set count = 1 where owner = $1 and set_config('synchronous_commit', 'on', true) = 'on'", f.key)
+				return true
+			}, f)
+		})
+		return func() {
+			testenv.Until(r.t, "the commit is let go", func() bool {
+				return e.db.Int("select count(pg_cancel_backend(pid)) from pg_stat_activity where wait_event = 'SyncRep'") > 0
+			})
+			committing.Wait()
+		}
+	}}
+
+	loseSlot = fault{name: "the replication slot is lost", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
+		e := r.edges
+		testenv.Until(r.t, "the slot is gone", func() bool {
+			_, err := e.db.ExecContext(r.t.Context(), `select pg_terminate_backend(active_pid, 1000) from pg_replication_slots;
+				select pg_drop_replication_slot(slot_name) from pg_replication_slots`)
+			return err == nil
+		})
+		return r.awaitVoids
+	}}
+
+	unpublish = fault{name: "a table leaves the publication", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
+		r.edges.db.MustExec("alter publication settle_public drop table counts")
+		return func() {
+			r.edges.db.MustExec(r.edges.install)
+			r.awaitVoids()
+		}
+	}}
+
+	proofFaults = []fault{pauseSource, trimUnread, stopRelay, otherFleet, crashDatabase, failOverDatabase, awaitStandby}
+	logFaults   = []fault{loseSlot, unpublish}
 )
 
 func (r *run) faultKey(name string) string { return keyMark + name + time.Now().Format("-150405.000") }

@@ -22,14 +22,14 @@ type trial struct {
 	queries map[string]string
 }
 
-func newTrial(t *testing.T, seed uint64, queries int) *trial {
+func newTrial(t *testing.T, db *testenv.Database, databases string, seed uint64, queries int) *trial {
 	g, named := newGenerator(seed), map[string]string{}
 	for i := range queries {
 		named[fmt.Sprint("q", i)] = g.query()
 	}
 	// The planner takes these tiny tables for large ones, and would compile each query.
 	const noJIT = "set jit = off; do $$ begin execute format('alter database %I set jit = off', current_database()); end $$;"
-	s := newSite(t, testenv.Postgres(t), noJIT+g.schema.String(), strings.ReplaceAll(followed(named), "debounce: 20ms", "debounce: 0s"))
+	s := newSite(t, db, noJIT+g.schema.String(), databases+strings.ReplaceAll(followed(named), "debounce: 20ms", "debounce: 0s"))
 	return &trial{s.install(), g, named}
 }
 
@@ -70,7 +70,9 @@ func TestEveryStoredValueEqualsItsQuery(t *testing.T) {
 	for seed := range cmp.Or(seeds, 3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			require.Empty(t, newTrial(t, seed, 12).run(15))
+			inBothModes(t, func(t *testing.T, db *testenv.Database, databases string) {
+				require.Empty(t, newTrial(t, db, databases, seed, 12).run(15))
+			})
 		})
 	}
 }

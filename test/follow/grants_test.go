@@ -100,7 +100,10 @@ func TestARelayKeepsWhatItHadThroughAnotherRole(t *testing.T) {
 			s.db.MustExec(s.named("alter default privileges in schema public revoke all on tables from daemon$;" + c.grants))
 			own := s.yaml
 			s.yaml = strings.Replace(own, s.named("daemon$@"), s.named(c.user), 1)
-			s.install().install().yaml = own
+			for range 2 {
+				s.db.MustRun(s.mustSettle("outbox", "sql"))
+			}
+			s.yaml = own
 			_, stderr, err := s.settle("check")
 			require.NoError(t, err, stderr)
 			require.Empty(t, s.rights("writer$"))

@@ -63,7 +63,7 @@ func TestG13EveryoneIsToldOfAGapAndOfItsEnd(t *testing.T) {
 	}()
 
 	s.db.MustExec("alter table sales disable trigger user")
-	require.Contains(t, s.awaitUnproved("a", "gap").Reason, "is disabled; run what")
+	require.Contains(t, s.awaitUnproved("a", "gap").Reason, "is disabled; run `settle install`")
 	testenv.Until(t, "the dependent is named too", func() bool { return strings.Contains(s.awaitUnproved("b", "upstream").Reason, "is disabled") })
 	testenv.Until(t, "the watcher is told", func() bool { doubt := testenv.Receive(t, told); return doubt != nil && doubt.Cause == "gap" })
 	stdout, _, err := s.settle("status")

@@ -52,9 +52,7 @@ func (s *site) settle(args ...string) (stdout, stderr string, err error) {
 
 func (s *site) install() *site {
 	s.Helper()
-	script, stderr, err := s.settle("outbox", "sql")
-	require.NoError(s, err, stderr)
-	s.db.MustRun(script)
+	s.mustSettle("install", "--owner-url", s.db.URL)
 	return s
 }
 

@@ -21,6 +21,9 @@ type Pattern struct {
 	program *syntax.Prog // of whole
 }
 
+// Source returns what the pattern was parsed from.
+func (p Pattern) Source() string { return p.expr }
+
 // OnlyEmptyKey is the pattern of an aggregate that has one value.
 const OnlyEmptyKey = "^$"
 

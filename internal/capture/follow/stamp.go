@@ -50,6 +50,8 @@ const SchemaStampSQL = `(with tables as (select oid, xmin, relkind, relispartiti
 		union all select xmin from pg_rewrite where oid >= 16384
 		union all select xmin from pg_proc where oid >= 16384
 		union all select xmin from pg_description where objoid >= 16384
+		union all select xmin from pg_publication
+		union all select xmin from pg_publication_rel
 		union all select xmin from pg_policy
 		union all select xmin from pg_enum
 	) as written)`

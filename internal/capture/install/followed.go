@@ -108,13 +108,10 @@ func readRuleBook(ctx context.Context, db *database.DB) (book ruleBook, err erro
 	return book, err
 }
 
-// followSQL returns one statement, so that triggers, lookups and rules change together.
-func followSQL(ctx context.Context, db *database.DB, queries []follow.Query) (text string, warnings []string, err error) {
-	var (
-		book   = ruleBook{}
-		role   string
-		faults []error
-	)
+// deriveAll fails unless every query can be followed. It also returns the role that connected.
+func deriveAll(ctx context.Context, db *database.DB, queries []follow.Query) (book ruleBook, role string, warnings []string, err error) {
+	var faults []error
+	book, role = ruleBook{}, db.User
 	for _, q := range queries {
 		d, err := follow.Derive(ctx, db.DB, q)
 		if err != nil {
@@ -126,25 +123,7 @@ func followSQL(ctx context.Context, db *database.DB, queries []follow.Query) (te
 		}
 		book[q.Aggregate], role, warnings = d.Rules, d.Role, append(warnings, warningsOf(q, d)...)
 	}
-	if len(faults) > 0 {
-		return "", nil, errors.Join(faults...)
-	}
-
-	tables, lookups := book.tables(), book.lookups()
-	blocks := []string{fmt.Sprintf(`grant select, update, delete on settle_outbox, settle_lookups to %s;
-grant select, insert, update on settle_fleet to %[1]s;
-grant select on settle_rules to %[1]s;
-`, sqltext.Name(role))}
-	for _, name := range slices.Sorted(maps.Keys(lookups)) {
-		blocks = append(blocks, lookupSQL(name, lookups[name], sqltext.Name(role)))
-	}
-	for _, t := range tables {
-		blocks = append(blocks, trigger.PostgresBlock(t))
-	}
-	rules, err := json.Marshal(book)
-	blocks = append(blocks, trigger.DropUnfollowed(tables), trigger.DropFunctions(lookupPrefix, slices.Sorted(maps.Keys(lookups))),
-		fmt.Sprintf("delete from settle_rules where true;\ninsert into settle_rules select * from jsonb_each(%s);\n", sqltext.Text(string(rules))), grantsBlock(role))
-	return trigger.PostgresInstall(blocks...), warnings, err
+	return book, role, warnings, errors.Join(faults...)
 }
 
 func cannotFollow(q follow.Query, refusal string) string {
@@ -161,9 +140,20 @@ func warningsOf(q follow.Query, d *follow.Derivation) (warnings []string) {
 	return warnings
 }
 
+func lookupBody(route follow.Route) string {
+	return fmt.Sprintf("\n%s\nlimit %d\n", route.LookupSQL(), lookup.MostKeys+1)
+}
+
+// missingLookups lists those whose functions the session cannot call.
+func missingLookups(ctx context.Context, db *database.DB, routes map[string]follow.Route) ([]string, error) {
+	return database.Column[string](ctx, db,
+		"select name from unnest($1::text[]) name where not coalesce(has_function_privilege(to_regproc(name), 'execute'), false) order by 1",
+		slices.Collect(maps.Keys(routes)))
+}
+
 // lookupSQL gives the function a body that is mere text, so that it keeps no migration from dropping a column.
 func lookupSQL(name string, route follow.Route, role string) string {
-	body := sqltext.Code("lookup", fmt.Sprintf("\n%s\nlimit %d\n", route.LookupSQL(), lookup.MostKeys+1))
+	body := sqltext.Code("lookup", lookupBody(route))
 	return fmt.Sprintf(`-- It runs as its owner, since row security would hide the rows from one who does not know the key yet.
 create or replace function %[1]s(jsonb) returns setof text language sql stable security definer
 set row_security = off set search_path = pg_catalog, pg_temp %[4]s

@@ -11,6 +11,7 @@ import (
 	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/capture/trigger"
+	"github.com/settle/settle/internal/capture/wal"
 	"github.com/settle/settle/internal/database"
 )
 
@@ -31,9 +32,17 @@ type Findings struct {
 	Shapes        map[ShapeID]string
 	HasLookups    bool // their table is there
 	HasFleetTable bool // and the relay may read it
+	HasNeedsTable bool // likewise
 
+	// Needs are the spec's, by ID. There are none if the relay cannot record them.
+	Needs map[string]Need
+	// CanReadLog says that the spec asks for the log, and that the server has all that it takes.
+	CanReadLog bool
+
+	derived     ruleBook
 	tables      map[string]bool // the names of all that have triggers
 	partitioned map[string]bool // the aggregates that read a partitioned one
+	hasFamily   map[string]bool // likewise; see trigger.State
 	readings    []string        // see follow.Derivation.Readings
 }
 
@@ -64,6 +73,9 @@ func (f *Findings) MayBeNewPartition(aggregate, table string) bool {
 	return f.partitioned[aggregate] && !f.tables[table]
 }
 
+// MayReadUnpublished reports whether a rebuild could read a partition of which the log says nothing.
+func (f *Findings) MayReadUnpublished(aggregate string) bool { return f.hasFamily[aggregate] }
+
 func (f *Findings) addGap(aggregates []string, format string, args ...any) {
 	f.Gaps = append(f.Gaps, Gap{aggregates, fmt.Sprintf(format, args...)})
 }
@@ -88,9 +100,9 @@ func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector 
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
 	f := &Findings{
 		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{},
-		partitioned: map[string]bool{}, tables: map[string]bool{},
+		partitioned: map[string]bool{}, hasFamily: map[string]bool{}, tables: map[string]bool{}, derived: ruleBook{},
 	}
-	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectGrants} {
+	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectNeeds, in.inspectGrants} {
 		if err := step(ctx, f); err != nil {
 			return nil, err
 		}
@@ -118,14 +130,14 @@ func (in *Inspector) inspectTables(ctx context.Context, f *Findings) error {
 	if err := in.inspectFleetTable(ctx, f); err != nil {
 		return err
 	}
-	if in.spec.needsLookups() && !f.HasLookups {
+	if in.spec.needsLookupsTable() && !f.HasLookups {
 		f.addGap(EveryAggregate, "the table settle_lookups is missing; %s", trigger.Remedy)
 	}
 	if in.db.Dialect != database.Postgres {
 		return nil
 	}
 	hidden, err := database.Column[string](ctx, in.db,
-		"select name from unnest(array['settle_outbox', 'settle_lookups', 'settle_rules', 'settle_fleet']) name where row_security_active(to_regclass(name))")
+		"select name from unnest(array['settle_outbox', 'settle_lookups', 'settle_rules', 'settle_fleet', 'settle_needs']) name where row_security_active(to_regclass(name))")
 	for _, table := range hidden {
 		f.addGap(EveryAggregate, "row security may hide rows of %s from the relay; disable it there, or give the relay's role BYPASSRLS", table)
 	}
@@ -159,16 +171,21 @@ func (in *Inspector) formsOf(f *Findings, aggregate string) *keyform.Set {
 }
 
 func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.Table) (trigger.State, error) {
-	state, err := trigger.Inspect(ctx, in.db, t)
+	inspect := trigger.Inspect
+	if in.spec.FromLog {
+		inspect = wal.Inspect
+	}
+	state, err := inspect(ctx, in.db, t)
 	for _, gap := range state.Gaps {
 		f.addGap(t.Aggregates(), "%s", gap)
 	}
 	for _, aggregate := range t.Aggregates() {
-		f.Shapes[ShapeID{aggregate, fmt.Sprint(t, " ", t.IsFollowed)}] = state.Shape
+		f.Shapes[ShapeID{aggregate, in.shapeName(t)}] = state.Shape
 		if state.BlindSpot != "" {
 			f.BlindSpots[aggregate] = state.BlindSpot
 		}
 		f.partitioned[aggregate] = f.partitioned[aggregate] || state.Partitions != nil
+		f.hasFamily[aggregate] = f.hasFamily[aggregate] || state.HasFamily
 	}
 	for _, name := range append(state.Partitions, t.Name) {
 		f.tables[name] = true
@@ -178,6 +195,14 @@ func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.T
 	}
 	f.Warnings = append(f.Warnings, state.Warnings...)
 	return state, err
+}
+
+// shapeName differs between triggers and the log, since both run while a deploy changes from one to the other.
+func (in *Inspector) shapeName(t *trigger.Table) string {
+	if in.spec.FromLog {
+		return fmt.Sprint(t, " in the log")
+	}
+	return fmt.Sprint(t, " ", t.IsFollowed)
 }
 
 func (in *Inspector) inspectByHand(ctx context.Context, f *Findings) error {

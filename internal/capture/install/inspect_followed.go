@@ -11,7 +11,6 @@ import (
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/capture/trigger"
-	"github.com/settle/settle/internal/database"
 )
 
 // inspectFollowed checks that the installed rules cover each query as it is now, since a
@@ -20,8 +19,6 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 	if len(in.spec.Followed) == 0 {
 		return nil
 	}
-	installed, bookErr := readRuleBook(ctx, in.db)
-	ours := ruleBook{}
 	for _, q := range in.spec.Followed {
 		concerned := []string{q.Aggregate}
 		d, err := in.derive(ctx, q)
@@ -41,9 +38,26 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 		}
 		in.addFollowedForms(f, q, d)
 
-		ours[q.Aggregate] = installed[q.Aggregate]
-		if tables := uncoveredTables(d.Rules, installed[q.Aggregate]); tables != "" {
-			f.addGap(concerned, "the installed rules of %s do not cover what it reads of %s%s; %s", q.Aggregate, tables, inBrackets(bookErr), trigger.Remedy)
+		f.derived[q.Aggregate] = d.Rules
+	}
+	if !in.spec.FromLog {
+		return in.inspectInstalled(ctx, f)
+	}
+	for _, t := range f.derived.tables() {
+		if _, err := in.inspectTable(ctx, f, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *Inspector) inspectInstalled(ctx context.Context, f *Findings) error {
+	installed, bookErr := readRuleBook(ctx, in.db)
+	ours := ruleBook{}
+	for _, aggregate := range slices.Sorted(maps.Keys(f.derived)) {
+		ours[aggregate] = installed[aggregate]
+		if tables := uncoveredTables(f.derived[aggregate], installed[aggregate]); tables != "" {
+			f.addGap([]string{aggregate}, "the installed rules of %s do not cover what it reads of %s%s; %s", aggregate, tables, inBrackets(bookErr), trigger.Remedy)
 		}
 	}
 
@@ -54,10 +68,8 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 			}
 		}
 	}
-	names := "{" + strings.Join(slices.Collect(maps.Keys(ours.lookups())), ",") + "}"
-	missing, err := database.Column[string](ctx, in.db,
-		"select name from unnest($1::text::text[]) name where not coalesce(has_function_privilege(to_regproc(name), 'execute'), false) limit 1", names)
-	for _, name := range missing {
+	missing, err := missingLookups(ctx, in.db, ours.lookups())
+	for _, name := range missing[:min(len(missing), 1)] {
 		f.addGap(nil, "the function %s is missing, or the relay may not call it, so changes invalidate all keys; %s", name, trigger.Remedy)
 	}
 	return err

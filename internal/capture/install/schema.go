@@ -27,8 +27,8 @@ func TableSQL(dialect database.Dialect) (string, error) {
 	return script(string(dialect)) + grantsSQL(dialect, ""), nil
 }
 
-// SQL returns a script that installs all that spec needs, and that can be run twice. It connects
-// to PostgreSQL only to follow a query.
+// SQL returns a script that installs all that spec needs, and that can be run twice. On PostgreSQL it also
+// removes what neither spec nor a running relay needs.
 func SQL(ctx context.Context, db *database.DB, spec Spec) (text string, warnings []string, err error) {
 	text = script(string(db.Dialect))
 	if db.Dialect != database.Postgres {
@@ -36,22 +36,23 @@ func SQL(ctx context.Context, db *database.DB, spec Spec) (text string, warnings
 			text += addTagColumn + ";\n"
 		}
 	}
-	if spec.needsLookups() {
+	if spec.needsLookupsTable() {
 		text += "\n" + script(string(db.Dialect)+"_lookups")
 	}
-	triggers, err := trigger.Script(ctx, db, spec.Tables)
-	if err != nil || len(spec.Followed) == 0 {
-		return text + triggers + grantsSQL(db.Dialect, db.User), nil, err
+	var rest string
+	if db.Dialect == database.Postgres {
+		rest, warnings, err = postgresSQL(ctx, db, spec)
+	} else {
+		rest, err = trigger.Script(ctx, db, spec.Tables)
 	}
-	followed, warnings, err := followSQL(ctx, db, spec.Followed)
-	return text + triggers + "\n" + script("postgres_rules") + "\n" + followed, warnings, err
+	return text + rest, warnings, err
 }
 
 // OutboxColumns reads each text to just past the longest that is valid, so that a batch is small whatever its rows hold.
-var OutboxColumns = fmt.Sprintf(`id, substr(coalesce(aggregate, ''), 1, %[1]d),
+var OutboxColumns = fmt.Sprintf(`id, substr(coalesce(aggregate, ''), 1, %[4]d),
 	substr(coalesce(event_key, ''), 1, %[1]d), substr(event_prefix, 1, %[1]d), event_all, event_now,
 	substr(coalesce(reason, ''), 1, %[2]d), substr(coalesce(traceparent, ''), 1, %[2]d), substr(event_tag, 1, %[3]d)`,
-	event.MaxKeyLen+1, event.MaxReasonLen, event.MaxTagLen+1)
+	event.MaxKeyLen+1, event.MaxReasonLen, event.MaxTagLen+1, trigger.LongestList+1)
 
 const addTagColumn = "alter table settle_outbox add column event_tag text"
 

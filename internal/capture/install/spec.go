@@ -17,12 +17,14 @@ const (
 	OutboxTable  = "settle_outbox"
 	LookupsTable = "settle_lookups"
 	FleetTable   = "settle_fleet"
+	NeedsTable   = "settle_needs"
 )
 
 // A Spec is what a settle.yaml asks of one database's outbox.
 type Spec struct {
 	Tables    []*trigger.Table // watched by hand
 	Followed  []follow.Query
+	FromLog   bool                        // the tables' changes come from the log, and not from triggers
 	IsImplied bool                        // only those have asked for an outbox
 	Patterns  map[string]template.Pattern // of the aggregates' keys
 }
@@ -60,9 +62,16 @@ func (s Spec) Aggregates() []string {
 	return names
 }
 
-func (s Spec) needsLookups() bool {
-	return len(s.Followed) > 0 || slices.ContainsFunc(s.Rules(), func(rule trigger.Rule) bool { return rule.Target.Lookup != nil })
+func (s Spec) listsLookups() bool {
+	return slices.ContainsFunc(s.Rules(), func(rule trigger.Rule) bool { return rule.Target.Lookup != nil })
 }
+
+func (s Spec) needsLookupsTable() bool {
+	return !s.FromLog && (len(s.Followed) > 0 || s.listsLookups())
+}
+
+// ReadsLog reports whether it has any table whose changes come from the log.
+func (s Spec) ReadsLog() bool { return s.FromLog && s.WatchesTables() }
 
 // Fed lists the aggregates that the outbox is known to feed. An app may write rows for any, to one that the file lists.
 func (s Spec) Fed() []string {
@@ -75,6 +84,7 @@ func (s Spec) Fed() []string {
 // Digest differs if the spec asks for other triggers.
 func (s Spec) Digest() string {
 	hash := sha256.New()
+	_, _ = fmt.Fprintln(hash, s.FromLog)
 	for _, t := range s.Tables {
 		_, _ = fmt.Fprintln(hash, t, t.Specs())
 	}
@@ -92,5 +102,5 @@ func (s Spec) Feeds(aggregate string) bool {
 		})
 }
 
-// WatchesTables reports whether it has any triggers.
+// WatchesTables reports whether it has any rules.
 func (s Spec) WatchesTables() bool { return len(s.Tables)+len(s.Followed) > 0 }

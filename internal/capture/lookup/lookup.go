@@ -91,9 +91,8 @@ func (f *Finder) Run(ctx context.Context, target template.Target, runs []Args) (
 	})
 }
 
-// Call is Run for a PostgreSQL function that takes all runs as one JSON array, and returns texts for the target.
-func (f *Finder) Call(ctx context.Context, db *database.DB, function string, target template.Target, runs []Args) ([]event.Invalidation, error) {
-	query := "select * from " + sqltext.Name(function) + "($1::text::jsonb)"
+// Call is Run for a PostgreSQL query that takes all runs as one JSON array, and returns texts for the target.
+func (f *Finder) Call(ctx context.Context, db *database.DB, query string, target template.Target, runs []Args) ([]event.Invalidation, error) {
 	return inChunks(target, runs, 10*argsPerQuery, func(some []Args) ([]event.Invalidation, error) {
 		list, _ := json.Marshal(some) //nolint:errchkjson // texts always encode
 		return f.query(ctx, db, target, query, query, []any{string(list)})

@@ -9,6 +9,8 @@ import (
 
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/capture/follow"
+	"github.com/settle/settle/internal/capture/install"
+	"github.com/settle/settle/internal/database"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/fleet"
 )
@@ -41,7 +43,7 @@ func (r *Relay) catchUp(ctx context.Context) (pass fleet.Pass, err error) {
 
 	h, err := r.currentHold(ctx)
 	if err == nil && !h.isAnothers() {
-		err = r.drain(ctx, pass.Except)
+		err = r.drainAll(ctx, found, h, pass.Except)
 	}
 	if err != nil {
 		return pass, err
@@ -67,6 +69,21 @@ func exceptRefused(except map[string]string, refused map[string]error) {
 	for aggregate, cause := range refused {
 		except[aggregate] = fmt.Sprintf("Redis refuses the stream of %s: %v", aggregate, cause)
 	}
+}
+
+func (r *Relay) drainAll(ctx context.Context, found *install.Findings, h hold, except map[string]string) error {
+	if err := r.drain(ctx, except); err != nil || r.db.Dialect != database.Postgres {
+		return err
+	}
+	if found.CanReadLog {
+		refused, err := r.drainLog(ctx, found, h)
+		if exceptRefused(except, refused); err != nil {
+			return err
+		}
+	}
+	refused, err := r.healSkipped(ctx)
+	exceptRefused(except, refused)
+	return err
 }
 
 // drain goes round again while there are lookups, once for each step that a path can have. A lookup

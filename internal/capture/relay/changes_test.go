@@ -172,7 +172,7 @@ func TestNoMigrationFailsTheAppsWrites(t *testing.T) {
 	}
 }
 
-func TestTheReleasesTriggersKeepWorkingAndCanBeInstalledAgain(t *testing.T) {
+func TestTheReleasesTriggersAreAGapButTheirRowsAreNotLost(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)
 	db.MustExec("create table sales (id int, shop int, cents int)")
@@ -188,7 +188,7 @@ outbox:
 	script, err := cmd.Output()
 	require.NoError(t, err)
 	db.MustExec(string(script))
-	require.NoError(t, check(t, db, specs...))
+	require.ErrorContains(t, check(t, db, specs...), "run `settle install`")
 
 	rdb := testenv.StartRedis(t).Client()
 	stop := startRelay(t, db, rdb, specs...)

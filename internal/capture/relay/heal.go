@@ -19,6 +19,7 @@ type shape struct {
 	text       string
 	aggregates []string // the empty name stands for every aggregate that has tags
 	reason     string
+	isStart    bool // it matters when it first comes, too
 	isGap      bool // it matters only when it goes: until then its aggregates are unproved anyway
 }
 
@@ -106,7 +107,7 @@ func (r *Relay) heal(ctx context.Context, shapes map[string]shape, remembered ma
 			continue
 		}
 		changed = append(changed, id)
-		hasChanged := isRecorded || remembered[id] != "" && remembered[id] != now.text
+		hasChanged := isRecorded || now.isStart || remembered[id] != "" && remembered[id] != now.text
 		for _, aggregate := range now.aggregates {
 			if hasChanged && reasons[aggregate] == "" {
 				reasons[aggregate] = now.reason

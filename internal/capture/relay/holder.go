@@ -37,11 +37,11 @@ type hold struct {
 func (h hold) isAnothers() bool { return h.isKept && !h.isOurs }
 
 // condition lets no row be taken once another fleet has taken over.
-func (h hold) condition() string {
+func (h hold) condition(d dialect) string {
 	if !h.isKept {
 		return "true"
 	}
-	return fmt.Sprintf("exists (select 1 from %s where fleet = '%s')", install.FleetTable, store.Digest(h.fleet))
+	return fmt.Sprintf("exists (select 1 from %s where id = %s and fleet = '%s')", install.FleetTable, d.holdID, store.Digest(h.fleet))
 }
 
 // A holder keeps the outbox for its fleet.
@@ -124,7 +124,7 @@ func (r *Relay) readHold(ctx context.Context) (h hold, err error) {
 	if !r.hasFleetTable(ctx) {
 		return h, nil
 	}
-	query := fmt.Sprintf("select fleet, term, held_until - %s from %s", r.dialect.now, install.FleetTable)
+	query := fmt.Sprintf("select fleet, term, held_until - %s from %s where id = %s", r.dialect.now, install.FleetTable, r.dialect.holdID)
 	err = r.db.QueryRowContext(ctx, query).Scan(&holder, &h.term, &left)
 	if h.hasRow = err == nil; !h.hasRow && !errors.Is(err, sql.ErrNoRows) {
 		r.watch.checked.Store(nil) // the table may be gone
@@ -152,7 +152,7 @@ func (r *Relay) takeHold(ctx context.Context, seen hold) (hold, error) {
 	case seen.isOurs:
 		statement = fmt.Sprintf("update %s set held_until = %s where fleet = '%s'", install.FleetTable, until, ours)
 	case !seen.hasRow:
-		statement = fmt.Sprintf("insert into %s (id, fleet, term, held_until) values (1, '%s', '%s', %s)", install.FleetTable, ours, term, until)
+		statement = fmt.Sprintf("insert into %s (id, fleet, term, held_until) values (%s, '%s', '%s', %s)", install.FleetTable, r.dialect.holdID, ours, term, until)
 	}
 	_, writeErr := r.db.ExecContext(ctx, statement)
 	h, err := r.readHold(ctx)
@@ -176,7 +176,11 @@ func (r *Relay) releaseHold(ctx context.Context) {
 			return
 		}
 	}
-	if err == nil {
-		_, _ = r.db.ExecContext(ctx, fmt.Sprintf("update %s set held_until = 0 where fleet = '%s'", install.FleetTable, store.Digest(h.fleet)))
+	if err != nil {
+		return
+	}
+	_, _ = r.db.ExecContext(ctx, fmt.Sprintf("update %s set held_until = 0 where fleet = '%s'", install.FleetTable, store.Digest(h.fleet)))
+	if found := r.watch.latest.Load(); found != nil && found.Needs != nil {
+		_ = install.ReleaseNeeds(ctx, r.db, found.Needs)
 	}
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/capture/lookup"
 	"github.com/settle/settle/internal/capture/trigger"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // sendLookups runs each lookup once, for all its rows. One that fails invalidates all instead.
@@ -44,7 +46,11 @@ func (r *Relay) sendLookups(ctx context.Context, rows []row) (sent []row, err er
 			invs = append(invs, inv)
 		}
 	}
-	return r.deliver(ctx, rows, invs)
+	forms, err := r.formsFor(ctx, rows)
+	if err != nil {
+		return nil, err
+	}
+	return r.deliver(ctx, rows, invs, forms)
 }
 
 var errUnknownLookup = errors.New("its trigger is of another settle.yaml; " + trigger.Remedy)
@@ -58,7 +64,11 @@ func (r *Relay) lookUp(ctx context.Context, rows []row) ([]event.Invalidation, e
 	}
 	id := rows[0].lookup
 	if target, isDerived := install.DerivedTarget(rows[0].inv.Aggregate, id); isDerived {
-		return r.finder.Call(ctx, r.db, id, target, runs)
+		query := "select * from " + sqltext.Name(id) + "($1::text::jsonb)"
+		if uninstalled := r.logLookups.Load(); uninstalled != nil {
+			query = cmp.Or((*uninstalled)[id], query)
+		}
+		return r.finder.Call(ctx, r.db, query, target, runs)
 	}
 	for _, rule := range r.spec.Rules() {
 		if rule.Target.Lookup != nil && rule.Target.Lookup.ID == id {

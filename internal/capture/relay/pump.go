@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/settle/settle/internal/base/wake"
@@ -25,15 +26,13 @@ type pump struct {
 	*Relay
 	source rowSource
 	lanes  int
-	send   func(context.Context, []row) (sent []row, err error)
+	send   sendRowsFunc
 	hurry  wake.Signal // a barrier waits
-
-	mu      sync.Mutex
-	failure error // of the last attempt
+	*outage
 }
 
-func newPump(r *Relay, source rowSource, lanes int, send func(context.Context, []row) ([]row, error)) *pump {
-	return &pump{Relay: r, source: source, lanes: lanes, send: send, hurry: wake.NewSignal()}
+func newPump(r *Relay, source rowSource, lanes int, send sendRowsFunc) *pump {
+	return &pump{Relay: r, source: source, lanes: lanes, send: send, hurry: wake.NewSignal(), outage: r.newOutage(source.name())}
 }
 
 func (p *pump) run(ctx context.Context, exists func() bool) {
@@ -110,30 +109,41 @@ func (p *pump) move(ctx context.Context) (moved int, err error) {
 	if err != nil || h.isAnothers() {
 		return 0, err
 	}
-	err = p.dialect.take(ctx, p.db.DB, p.source, h.condition()+" and "+p.dialect.notOf(p.sender.Barred()), func(rows []row) ([]row, error) {
+	err = p.dialect.take(ctx, p.db.DB, p.source, h.condition(p.dialect)+" and "+p.dialect.notOf(p.sender.Barred()), func(rows []row) ([]row, error) {
 		moved = len(rows)
 		if err := p.noticePartitions(ctx, rows); err != nil {
 			return nil, err
 		}
-		return p.send(ctx, rows)
+		return p.sendSharing(ctx, p.send, rows)
 	})
 	return moved, err
 }
 
-// note logs the start and the end of an outage, and nothing in between.
-func (p *pump) note(err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err != nil && p.failure == nil {
-		p.log.Error().Err(err).Str("table", p.source.name()).Msg("outbox stalled; its rows wait")
-	} else if err == nil && p.failure != nil {
-		p.log.Info().Str("table", p.source.name()).Msg("outbox flows again")
-	}
-	p.failure = err
+// An outage is whether one source of changes is failing.
+type outage struct {
+	logger  zerolog.Logger
+	mu      sync.Mutex
+	failure error // of the last attempt
 }
 
-func (p *pump) lastFailure() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.failure
+func (r *Relay) newOutage(source string) *outage {
+	return &outage{logger: r.log.With().Str("table", source).Logger()}
+}
+
+// note logs the start and the end of an outage, and nothing in between.
+func (o *outage) note(err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err != nil && o.failure == nil {
+		o.logger.Error().Err(err).Msg("outbox stalled; its rows wait")
+	} else if err == nil && o.failure != nil {
+		o.logger.Info().Msg("outbox flows again")
+	}
+	o.failure = err
+}
+
+func (o *outage) lastFailure() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.failure
 }

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -45,6 +46,8 @@ type Relay struct {
 	log     zerolog.Logger
 
 	outbox, lookups *pump
+	logState        *outage
+	logLookups      atomic.Pointer[map[string]string] // see install.LogRules
 	lookupFaults    lookupFaults
 	watch           watch
 	holder          holder
@@ -67,6 +70,7 @@ func New(name string, db *database.DB, spec install.Spec, finder *lookup.Finder,
 	}
 	r.outbox = newPump(r, outboxRows{}, r.dialect.lanes, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
+	r.logState = r.newOutage("the log")
 	r.watch.inspector = install.NewInspector(db, spec, finder)
 	dependency := fleet.Dependency{Kind: fleet.OutboxDependency, Name: name, Targets: install.EveryAggregate, Fed: spec.Fed()}
 	dependency.Wiring = store.Digest([]any{db.Address, dependency.Fed, spec.Digest()})
@@ -84,6 +88,8 @@ func (r *Relay) Feeds(aggregate string) bool { return r.spec.Feeds(aggregate) }
 // Ready returns an error until reads know of the relay.
 func (r *Relay) Ready() error { return r.answerer.Ready() }
 
+func (r *Relay) hasNeeds() bool { return r.db.Dialect == database.Postgres && r.spec.WatchesTables() }
+
 // Run relays rows until ctx ends. While Redis or the database is down they wait,
 // as do those of an aggregate whose stream Redis refuses.
 func (r *Relay) Run(ctx context.Context) error {
@@ -95,6 +101,12 @@ func (r *Relay) Run(ctx context.Context) error {
 	loops.Go(func() { r.outbox.run(ctx, func() bool { return true }) })
 	// Apart, so that a slow lookup holds up no plain row.
 	loops.Go(func() { r.lookups.run(ctx, r.hasLookups) })
+	if r.hasNeeds() {
+		loops.Go(func() { r.keepNeeds(ctx) })
+	}
+	if r.spec.ReadsLog() {
+		loops.Go(func() { r.keepReadingLog(ctx) })
+	}
 	reporter := fleet.NewReporter(r.store)
 	for ok := true; ok; ok = wake.Sleep(ctx, fleet.ReportEvery) {
 		r.report(ctx, reporter)
@@ -119,7 +131,7 @@ func (r *Relay) pumps() []*pump {
 // report tells the fleet how far behind the outbox is.
 func (r *Relay) report(ctx context.Context, reporter fleet.Reporter) {
 	feed, err := r.measure(ctx)
-	err = cmp.Or(r.outbox.lastFailure(), r.lookups.lastFailure(), r.sender.Err(), err)
+	err = cmp.Or(r.outbox.lastFailure(), r.lookups.lastFailure(), r.logState.lastFailure(), r.sender.Err(), err)
 	if found := r.watch.latest.Load(); found != nil {
 		for _, gap := range found.Gaps {
 			feed.Gaps = append(feed.Gaps, gap.Text)
@@ -155,5 +167,8 @@ func (r *Relay) measure(ctx context.Context) (feed fleet.Feed, err error) {
 			return feed, err
 		}
 	}
-	return feed, nil
+	if r.spec.ReadsLog() {
+		err = r.measureLog(ctx, &feed)
+	}
+	return feed, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/capture/install"
+	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/database"
 )
 
@@ -67,7 +68,7 @@ func readOutbox(ctx context.Context, tx *sql.Tx, statement string) ([]row, error
 		r.inv.All = all.set || prefix.Valid && prefix.String == "" && r.inv.Key == ""
 		r.inv.Prefix, r.inv.Now, r.inv.Tag = prefix.String, now.set, tag.String
 		r.fault = cmp.Or(all.check("event_all"), now.check("event_now"))
-		if isAllOfTagged := r.inv.Aggregate == "" && all.set && tag.Valid && tag.String == ""; !isAllOfTagged {
+		if isAllOfTagged := r.inv.Aggregate == "" && all.set && tag.Valid && tag.String == ""; !isAllOfTagged && !r.isShared() {
 			r.fault = cmp.Or(r.fault, validate(r.inv))
 		}
 		if rows = append(rows, r); len(rows) == batchSize/50 {
@@ -83,10 +84,11 @@ func (lookupRows) name() string { return install.LookupsTable }
 
 func (lookupRows) read(ctx context.Context, tx *sql.Tx, statement func(columns string) string) ([]row, error) {
 	const longestArgs = 8 << 10 // longer ones are cut, cannot be read, and so become all
-	columns := fmt.Sprintf("id, substr(aggregate, 1, %[1]d), substr(lookup, 1, %[1]d), substr(args, 1, %d), substr(coalesce(reason, ''), 1, %[1]d)", event.MaxReasonLen, longestArgs)
+	columns := fmt.Sprintf("id, substr(aggregate, 1, %d), substr(lookup, 1, %[2]d), substr(args, 1, %[3]d), substr(coalesce(reason, ''), 1, %[2]d)",
+		trigger.LongestList+1, event.MaxReasonLen, longestArgs)
 	rows, err := database.Collect(ctx, tx, func(r *row) []any { return []any{&r.id, &r.inv.Aggregate, &r.lookup, &r.args, &r.inv.Reason} }, statement(columns))
 	for i := range rows {
-		if rows[i].inv.All = true; rows[i].inv.Aggregate != "" {
+		if rows[i].inv.All = true; rows[i].inv.Aggregate != "" && !rows[i].isShared() {
 			rows[i].fault = event.CheckAggregate(rows[i].inv.Aggregate)
 		}
 	}

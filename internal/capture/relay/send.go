@@ -10,20 +10,24 @@ import (
 )
 
 func (r *Relay) sendRows(ctx context.Context, rows []row) (sent []row, err error) {
+	forms, err := r.formsFor(ctx, rows)
+	if err != nil {
+		return nil, err
+	}
 	invs := make([]event.Invalidation, 0, len(rows))
 	for _, next := range rows {
 		if next.fault == nil {
 			invs = append(invs, next.inv)
-		} else if next.isNoKey() && r.watch.latest.Load().Forms[next.inv.Aggregate].HasOtherSpellings() {
+		} else if next.isNoKey() && forms[next.inv.Aggregate].HasOtherSpellings() {
 			invs = append(invs, event.Invalidation{Aggregate: next.inv.Aggregate, All: true, Reason: next.inv.Reason})
 		}
 	}
-	return r.deliver(ctx, rows, invs)
+	return r.deliver(ctx, rows, invs, forms)
 }
 
 // deliver sends the invalidations of some rows, and returns the rows that are done with.
-func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidation) (sent []row, err error) {
-	invs, misspelt := r.widen(invs)
+func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidation, forms spellings) (sent []row, err error) {
+	invs, misspelt := forms.widen(invs)
 	refused, err := r.emit(ctx, invs)
 	bad := slices.DeleteFunc(slices.Clone(rows), func(next row) bool { return next.fault == nil })
 	if err == nil && len(bad)+len(misspelt) > 0 {
@@ -40,8 +44,7 @@ func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidati
 
 // widen returns the invalidations in all their spellings. It also returns, as a row with
 // a fault, the first of each aggregate's that cannot be a key, and so has become all.
-func (r *Relay) widen(invs []event.Invalidation) (widened []event.Invalidation, misspelt []row) {
-	forms := r.watch.latest.Load().Forms
+func (forms spellings) widen(invs []event.Invalidation) (widened []event.Invalidation, misspelt []row) {
 	if len(forms) == 0 {
 		return invs, nil
 	}

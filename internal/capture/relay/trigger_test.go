@@ -157,7 +157,7 @@ func TestCheckSaysWhenATriggerIsMissingOrOutOfDate(t *testing.T) {
 	require.NoError(t, check(t, db, onSolves))
 	changed := onSolves
 	changed.Columns = []string{"points"}
-	require.ErrorContains(t, check(t, db, changed), "is out of date; run what `settle outbox sql` prints")
+	require.ErrorContains(t, check(t, db, changed), "is out of date; run `settle install`")
 	changed.Table = "Solves"
 	require.ErrorContains(t, check(t, db, changed), `"Solves" does not exist`)
 }

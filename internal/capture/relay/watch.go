@@ -29,6 +29,7 @@ type watch struct {
 	checked   atomic.Pointer[check] // the last whose changes have all been made good
 	hasHealed bool                  // the first findings
 	history   map[string]string     // likewise; only catchUp touches it
+	needs     map[string]string     // the same
 }
 
 // A check is an inspection, and the invalidations that it calls for.
@@ -85,7 +86,7 @@ func (r *Relay) check(ctx context.Context) (c check, err error) {
 		}
 		r.watch.hasHealed = true
 	}
-	last := r.watch.checked.Load()
+	last, stamped := r.watch.checked.Load(), c.found
 	if r.spec.WatchesTables() {
 		if c.stamp, err = install.ReadStamp(ctx, r.db, c.found); err != nil {
 			return c, err
@@ -107,6 +108,15 @@ func (r *Relay) check(ctx context.Context) (c check, err error) {
 	c.at = time.Now()
 	if c.found, err = r.inspect(ctx); err != nil {
 		return c, err
+	}
+	// An inspection that an installation overtakes sees half of each state, and a gap that never was.
+	if len(c.found.Gaps) > 0 && c.stamp != (install.Stamp{}) {
+		if now, err := install.ReadStamp(ctx, r.db, stamped); err == nil && now != c.stamp {
+			c.stamp = now
+			if c.found, err = r.inspect(ctx); err != nil {
+				return c, err
+			}
+		}
 	}
 	if c.refused, err = r.healSchema(ctx, c.found); err == nil && len(c.refused) == 0 {
 		r.watch.checked.Store(new(c))
@@ -135,6 +145,12 @@ func (r *Relay) inspect(ctx context.Context) (*install.Findings, error) {
 		found, err := r.watch.inspector.Inspect(ctx)
 		if err != nil {
 			return nil, err
+		}
+		// Before any value is built by these findings, since another relay may take its rows.
+		if found.Needs != nil {
+			if _, err := install.NoteNeeds(ctx, r.db, found.Needs); err != nil {
+				return nil, err
+			}
 		}
 		last := r.watch.latest.Load()
 		if last != nil { // a table that cannot be read just now has not changed its types

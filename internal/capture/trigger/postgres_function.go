@@ -15,6 +15,9 @@ var postgres = dialect{literal: sqltext.Text, concat: joinedByBars, array: "json
 // mostTexts bounds what one statement's trigger holds in memory. Past it, all keys are invalidated.
 const mostTexts = 1_000_000
 
+// mostMarks is how many of its last writes a transaction remembers, where a trigger fires for each row.
+const mostMarks = 100
+
 var notInFunctionName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // function returns the name of the one that all of the table's triggers run.
@@ -40,19 +43,24 @@ func image(row string, rule Rule) string {
 // body is the function's source. It finds each rule's texts first, and writes them afterwards: a
 // block that catches errors costs a transaction ID only if it writes.
 func (t *Table) body() string {
-	var declarations, onRow, onInsert, onDelete, onUpdate, writes, areTooMany []string
-	isLost := "tg_op = 'TRUNCATE'"
-	for i, rule := range t.Rules {
-		found := fmt.Sprint("found", i+1)
-		declarations = append(declarations, found+" text[];")
-		onRow = append(onRow, foundInRow(found, rule))
-		onInsert = append(onInsert, foundIn(found, rule, "new_rows"))
-		onDelete = append(onDelete, foundIn(found, rule, "old_rows"))
-		onUpdate = append(onUpdate, foundInUpdate(found, rule))
-		areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, mostTexts))
-
-		into, values := postgres.insertion(rule, "filled", "cause")
-		writes = append(writes, fmt.Sprintf("if %s <> '{}' then %s select %s from unnest(%[1]s) as filled where filled is not null; end if;", found, into, values))
+	var declarations, variables, onRow, onInsert, onDelete, onUpdate, writes, areTooMany []string
+	isLost, foundBy := "tg_op = 'TRUNCATE'", map[string]string{}
+	for _, route := range groupBy(t.Rules, Rule.route) {
+		for i, alike := range groupBy(route, Rule.work) {
+			rule, found := alike[0], fmt.Sprint("found", len(variables)+1)
+			foundBy[rule.work()], variables, declarations = found, append(variables, found), append(declarations, found+" text[];")
+			onRow, onUpdate = append(onRow, foundInRow(found, rule)), append(onUpdate, foundInUpdate(found, rule))
+			areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, mostTexts))
+			if i == 0 {
+				onInsert, onDelete = append(onInsert, foundIn(found, rule, "new_rows")), append(onDelete, foundIn(found, rule, "old_rows"))
+			} else { // they differ only in which UPDATEs count
+				same := found + " := " + foundBy[route[0].work()] + ";"
+				onInsert, onDelete = append(onInsert, same), append(onDelete, same)
+			}
+		}
+		for some := range slices.Chunk(route, mostListed) {
+			writes = append(writes, sharedWrite(some, func(rule Rule) string { return foundBy[rule.work()] }))
+		}
 	}
 	if slices.ContainsFunc(t.Rules, func(rule Rule) bool { return rule.Target.Lookup != nil }) {
 		isLost += " or to_regclass('settle_lookups') is null"
@@ -61,6 +69,8 @@ func (t *Table) body() string {
 declare
     cause text := tg_table_name || '.' || lower(tg_op);
     is_lost boolean := %s;
+    mark text;
+    marks text;
 %sbegin
     -- A migration must not fail the app's writes. Settle reports the gap.
     if to_regclass('settle_outbox') is null then return null; end if;
@@ -84,10 +94,18 @@ declare
     if is_lost or %s then
 %s        return null;
     end if;
+    -- Once in a transaction is enough, since no relay sees a row before that commits. A rollback undoes the marks too.
+    if tg_level = 'ROW' then
+        mark := encode(substr(sha256(convert_to(row(%s, %s)::text, current_setting('server_encoding'))), 1, 16), 'hex') || ' ';
+        marks := coalesce(current_setting('settle.written', true), '');
+        if strpos(marks, mark) > 0 then return null; end if;
+        marks := set_config('settle.written', mark || left(marks, %d * length(mark)), true);
+    end if;
 %s    return null;
 end
 `, isLost, lines(4, declarations...), lines(12, onRow...), lines(12, onInsert...), lines(12, onDelete...), lines(12, onUpdate...),
-		strings.Join(areTooMany, " or "), lines(8, postgres.insertAll(t.Aggregates(), "cause", "")...), lines(4, writes...))
+		strings.Join(areTooMany, " or "), lines(8, postgres.insertAll(t.Aggregates(), "cause", "")...),
+		postgres.literal(t.function()+shortHash(strings.Join(writes, ""))), strings.Join(variables, ", "), mostMarks, lines(4, writes...))
 }
 
 // foundInRow relies on the row that an INSERT or a DELETE lacks reading as NULL.

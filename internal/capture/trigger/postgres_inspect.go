@@ -26,6 +26,14 @@ type slot struct {
 	hasStyles          bool   // its function sets them all
 }
 
+// InspectColumns is the part of Inspect that holds on PostgreSQL however a table's changes are taken.
+func InspectColumns(ctx context.Context, db *database.DB, t *Table) (state State, err error) {
+	if _, err = state.readPostgresColumns(ctx, db, t); err == nil {
+		state.checkColumns(t)
+	}
+	return state, err
+}
+
 // inspectPostgres reads only the catalogue, which needs no right to the table itself.
 func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state State, err error) {
 	styled, err := state.readPostgresColumns(ctx, db, t)
@@ -65,7 +73,7 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 				"since it is not ENABLE ALWAYS; as the table's owner, %s", s.installed, s.table, Remedy)
 		}
 	}
-	state.Shape = shortHash(strings.Join(append(shapes, ""), " ")) // as it is stored; another text would rebuild every key
+	state.SetShape(shapes)
 	for _, s := range slots {
 		if gap := s.gap(t); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
 			state.Gaps = append(state.Gaps, gap)

@@ -3,6 +3,7 @@ package trigger
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/settle/settle/internal/database"
@@ -70,7 +71,7 @@ begin
 exit;
 exception when lock_not_available then
     if clock_timestamp() > give_up_at then
-        raise 'Settle installed nothing, since a long transaction holds one of the tables; run this again when it has ended';
+        raise 'Settle changed nothing, since a long transaction holds one of the tables; run this again when it has ended';
     end if;
     perform pg_sleep(0.5);
 end;
@@ -83,8 +84,16 @@ end
 // hasStyles is SQL that says whether a row of pg_proc has all of database.KeyStyles.
 var hasStyles = "coalesce(lower(proconfig::text)::text[] @> '{" + strings.ToLower(database.Assignments(database.KeyStyles, "%s=%s", ",")) + "}', false)"
 
-// PostgresBlock returns the PL/pgSQL that installs a table's triggers.
-func PostgresBlock(t *Table) string {
+// PostgresBlock returns the PL/pgSQL that installs a table's triggers. If it finds them as
+// earlier had them, it invalidates only the aggregates whose rules are new. Earlier may be nil.
+func PostgresBlock(t, earlier *Table) string {
+	earlierSum, added := "", t.Aggregates()
+	if earlier != nil {
+		isCovered := func(rule Rule) bool {
+			return slices.ContainsFunc(earlier.Rules, func(other Rule) bool { return other.covers(rule) })
+		}
+		earlierSum, added = sumOf(earlier.body()), (&Table{Rules: slices.DeleteFunc(slices.Clone(t.Rules), isCovered)}).Aggregates()
+	}
 	body, columns := t.body(), each(t.columns(), func(column string) string { return sqltext.Name(column) })
 	// A descendant may be watched for its own sake too.
 	suffix := fmt.Sprintf("case when wanted.depth > 0 then '_%s' else '' end", t.hash())
@@ -94,14 +103,16 @@ func PostgresBlock(t *Table) string {
 	}
 	return strings.NewReplacer(
 		"{columns}", strings.Join(append([]string{"1"}, columns...), ", "), "{table}", t.String(), "{family}", family(sqltext.Text(t.String())),
-		"{function}", t.function(), "{body}", sqltext.Code("body", body), "{sum}", fmt.Sprintf("%x", sha256.Sum256([]byte(body))),
+		"{function}", t.function(), "{body}", sqltext.Code("body", body), "{sum}", sumOf(body),
+		"{earlier sum}", earlierSum, "{added}", lines(8, append(postgres.insertAll(added, reasonInstalled, ""), "null;")...),
 		"{settings}", strings.ReplaceAll(database.FunctionSettings(), "\n", "\n    "), "{has styles}", hasStyles,
 		"{names}", strings.Join(each(t.columns(), sqltext.Text), ", "), "{table name}", sqltext.Text(t.String()), "{is virtual}", virtualColumn,
 		"{prefix}", prefix, "{suffix}", suffix, "{all}", lines(8, postgres.insertAll(t.Aggregates(), reasonInstalled, "")...),
 	).Replace(`declare
-    is_changed boolean := not exists (select from pg_proc where oid = to_regproc('{function}')
-        and sha256(convert_to(prosrc, 'UTF8')) = decode('{sum}', 'hex')
+    found_sum text := (select encode(sha256(convert_to(prosrc, 'UTF8')), 'hex') from pg_proc where oid = to_regproc('{function}')
         and {has styles});
+    is_changed boolean := found_sum is distinct from '{sum}';
+    has_missed boolean := is_changed and found_sum is distinct from '{earlier sum}';
     kept oid[] := '{}';
     wanted record;
     installed record;
@@ -135,7 +146,7 @@ begin
         where tgrelid = wanted.id and tgfoid = '{function}'::regproc and tgtype = wanted.kind;
         trigger_name := coalesce(installed.tgname, '{prefix}' || wanted.name || {suffix});
         if installed.oid is null or installed.tgenabled in ('D', 'R') then
-            is_changed := true;
+            has_missed := true;
         end if;
         if installed.oid is null then
             execute format('create or replace trigger %I %s execute function {function}()', trigger_name, format(wanted.definition, wanted.id::regclass));
@@ -155,31 +166,34 @@ begin
     end loop;
 
     -- Under other triggers, or none, changes may have been missed. These rows show once the new ones are in place.
-    if is_changed then
-{all}    end if;
+    if has_missed then
+{all}    elsif is_changed then
+{added}    end if;
 end;
 `)
 }
 
-// DropUnfollowed returns the PL/pgSQL that drops the derived triggers of all tables but these.
-func DropUnfollowed(tables []*Table) string {
+func sumOf(body string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(body))) }
+
+// DropOthers returns the PL/pgSQL that drops the triggers of all tables but these.
+func DropOthers(tables []*Table) string {
 	var kept []string
 	for _, t := range tables {
 		kept = append(kept, t.function())
 	}
-	return DropFunctions("settle_follow_", kept)
+	return DropFunctions("^settle_(outbox|follow)_.*_[0-9a-f]{8}$", kept)
 }
 
-// DropFunctions returns the PL/pgSQL that drops those beside the outbox whose name begins so, with their triggers.
-func DropFunctions(prefix string, kept []string) string {
+// DropFunctions returns the PL/pgSQL that drops those beside the outbox whose name matches a pattern, with their triggers.
+func DropFunctions(pattern string, kept []string) string {
 	return fmt.Sprintf(`declare
     unused regprocedure;
 begin
-    for unused in select oid from pg_proc where starts_with(proname, '%s') and proname <> all ('{%s}')
-        and pronamespace = (select relnamespace from pg_class where oid = 'settle_outbox'::regclass)
+    for unused in select oid from pg_proc where prosecdef and proname ~ '%s' and proname <> all ('{%s}')
+        and pronamespace = (select relnamespace from pg_class where oid = to_regclass('settle_outbox'))
     loop
         execute format('drop function %%s cascade', unused);
     end loop;
 end;
-`, prefix, strings.Join(kept, ","))
+`, pattern, strings.Join(kept, ","))
 }

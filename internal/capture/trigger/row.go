@@ -56,13 +56,17 @@ func (d dialect) text(rule Rule, column textOf) string {
 
 // insertion returns the start of the statement that writes a rule's rows, and the values of one.
 func (d dialect) insertion(rule Rule, text, cause string) (into, values string) {
-	target := rule.Target
-	aggregate, column := d.literal(target.Aggregate), "event_key"
+	return d.insertionFor(d.literal(rule.Target.Aggregate), rule, text, cause)
+}
+
+// insertionFor takes SQL for the aggregate too.
+func (d dialect) insertionFor(aggregate string, rule Rule, text, cause string) (into, values string) {
+	target, column := rule.Target, "event_key"
 	switch {
 	case target.Lookup != nil:
 		return "insert into settle_lookups (aggregate, lookup, args, reason)", strings.Join([]string{aggregate, d.literal(target.Lookup.ID), text, cause}, ", ")
 	case target.All:
-		return d.insertionOfAll(target.Aggregate, cause)
+		return d.insertionOfAll(aggregate, cause)
 	case target.Prefix != nil:
 		column = "event_prefix"
 	case target.Tag != nil:
@@ -72,16 +76,16 @@ func (d dialect) insertion(rule Rule, text, cause string) (into, values string) 
 }
 
 func (d dialect) insertionOfAll(aggregate, cause string) (into, values string) {
-	if aggregate == "" { // the tag says that the name was left out on purpose
+	if aggregate == d.literal("") { // the tag says that the name was left out on purpose
 		return "insert into settle_outbox (aggregate, event_all, event_tag, reason)", "'', true, '', " + cause
 	}
-	return "insert into settle_outbox (aggregate, event_all, reason)", d.literal(aggregate) + ", true, " + cause
+	return "insert into settle_outbox (aggregate, event_all, reason)", aggregate + ", true, " + cause
 }
 
 // insertAll returns the statements that invalidate all keys of the aggregates, if a condition holds.
 func (d dialect) insertAll(aggregates []string, cause, condition string) (statements []string) {
 	for _, aggregate := range aggregates {
-		into, values := d.insertionOfAll(aggregate, cause)
+		into, values := d.insertionOfAll(d.literal(aggregate), cause)
 		if condition == "" {
 			statements = append(statements, fmt.Sprintf("%s values (%s);", into, values))
 		} else {

@@ -116,6 +116,17 @@ func distinct(items []string) (kept []string) {
 
 func (t *Table) String() string { return sqltext.Name(t.Schema, t.Name) }
 
+// SpecsFor returns what settle.yaml says of the table for one aggregate.
+func (t *Table) SpecsFor(aggregate string) (specs []Spec) {
+	for _, spec := range t.specs {
+		spec.Invalidate = slices.DeleteFunc(slices.Clone(spec.Invalidate), func(target event.Target) bool { return target.Aggregate != aggregate })
+		if len(spec.Invalidate) > 0 {
+			specs = append(specs, spec)
+		}
+	}
+	return specs
+}
+
 // Specs describes what settle.yaml says of the table.
 func (t *Table) Specs() (texts []string) {
 	for _, spec := range t.specs {
@@ -142,6 +153,14 @@ func (t *Table) columns() (names []string) {
 	return distinct(names)
 }
 
+// Inputs lists the columns that the rules' texts are made of.
+func (t *Table) Inputs() (names []string) {
+	for _, rule := range t.Rules {
+		names = append(names, rule.Target.Names()...)
+	}
+	return distinct(names)
+}
+
 // hash tells the table's triggers from those of others.
 func (t *Table) hash() string { return shortHash(t.String()) }
 
@@ -155,13 +174,20 @@ type State struct {
 	BlindSpot string
 	// Partitions are the names of the table and its partitions, if it can have any.
 	Partitions []string
+	// HasFamily says that its changes come from the log, which lacks those of a new partition or child.
+	HasFamily bool
 	// Shape changes when the table's rows may have, with no trigger fired.
 	Shape string
 	Kinds map[string]keyform.Kind // of its columns
 }
 
 // Remedy mends most gaps.
-const Remedy = "run what `settle outbox sql` prints"
+const Remedy = "run `settle install`"
+
+// SetShape takes those of the table and its descendants.
+func (s *State) SetShape(parts []string) {
+	s.Shape = shortHash(strings.Join(append(parts, ""), " ")) // as it is stored; another text would rebuild every key
+}
 
 func (s *State) addGap(format string, args ...any) {
 	s.Gaps = append(s.Gaps, fmt.Sprintf(format, args...))
@@ -174,7 +200,11 @@ func (s *State) checkColumns(t *Table) {
 		return
 	}
 	for _, column := range t.columns() {
-		if _, exists := s.Kinds[column]; !exists {
+		switch _, exists := s.Kinds[column]; {
+		case exists:
+		case t.IsFollowed: // a query that reads it has a gap of its own
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the table %s has no column %s, so its changes may invalidate all keys; %s", t, sqltext.Name(column), Remedy))
+		default:
 			s.addGap("the table %s has no column %s, which its trigger reads; once settle.yaml fits the table, %s", t, sqltext.Name(column), Remedy)
 		}
 	}
@@ -186,7 +216,7 @@ func Script(ctx context.Context, db *database.DB, tables []*Table) (string, erro
 	var script strings.Builder
 	for _, t := range tables {
 		if db.Dialect == database.Postgres {
-			script.WriteString("\n" + PostgresInstall(PostgresBlock(t)))
+			script.WriteString("\n" + PostgresInstall(PostgresBlock(t, nil)))
 			continue
 		}
 		plan, err := planFor(ctx, db, t)

@@ -27,6 +27,14 @@ type Feed struct {
 	Gaps       []string      `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
 	Replicas   int           `json:"-"`                  // that are alive
 	Warnings   []string      `json:"warnings,omitempty"` // it misses nothing, but an operator should act
+	Slot       *Slot         `json:"slot,omitempty"`     // of an outbox that reads PostgreSQL's log
+}
+
+// A Slot is a replication slot.
+type Slot struct {
+	Name string `json:"name"`
+	Lag  int64  `json:"lag_bytes"`  // of the log that are unread
+	Held int64  `json:"held_bytes"` // that the database keeps for it
 }
 
 func (f Feed) member() string { return f.Kind + " " + f.Name }

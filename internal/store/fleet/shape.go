@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -34,4 +35,29 @@ func AlsoFed(ctx context.Context, s *store.Store, outbox string) ([]string, erro
 // NoteAlsoFed adds to those.
 func NoteAlsoFed(ctx context.Context, s *store.Store, outbox, aggregate string) error {
 	return s.Redis().ZAdd(ctx, s.Fleet().Named("fed:"+outbox), redis.Z{Member: aggregate}).Err()
+}
+
+const mendedField = "mended "
+
+// Skipped returns a token for each aggregate that has missed changes of an outbox, and has not been mended since.
+// All outboxes share the list, since two files may have two names for one database.
+func Skipped(ctx context.Context, s *store.Store) (map[string]string, error) {
+	fields, err := s.Redis().HGetAll(ctx, s.Fleet().Named("skipped")).Result()
+	skipped := map[string]string{}
+	for aggregate, token := range fields {
+		if !strings.HasPrefix(aggregate, mendedField) && fields[mendedField+aggregate] != token {
+			skipped[aggregate] = token
+		}
+	}
+	return skipped, err
+}
+
+// NoteSkipped takes a token that is new each time.
+func NoteSkipped(ctx context.Context, s *store.Store, aggregate, token string) error {
+	return s.Redis().HSet(ctx, s.Fleet().Named("skipped"), aggregate, token).Err()
+}
+
+// NoteMended leaves the aggregate skipped if that has happened again meanwhile.
+func NoteMended(ctx context.Context, s *store.Store, aggregate, token string) error {
+	return NoteSkipped(ctx, s, mendedField+aggregate, token)
 }

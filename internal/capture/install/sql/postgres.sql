@@ -1,6 +1,6 @@
 -- Settle's outbox, format 1. Safe to run twice.
 create table if not exists settle_outbox (
-    id           bigint generated always as identity primary key,
+    id           bigint generated always as identity,
     aggregate    text not null,
     event_key    text,
     event_prefix text,
@@ -9,7 +9,9 @@ create table if not exists settle_outbox (
     reason       text,
     traceparent  text,
     created_at   timestamptz not null default clock_timestamp(),
-    event_tag    text
+    event_tag    text,
+    -- With the time, so that the rows of a restored dump collide with none.
+    primary key (id, created_at)
 ) with (
     -- Every row is soon deleted, so vacuum by their number and at full speed.
     autovacuum_vacuum_scale_factor = 0,
@@ -31,4 +33,13 @@ create unlogged table if not exists settle_fleet (
     fleet      varchar(64) not null,
     term       varchar(64) not null,
     held_until bigint not null
+);
+
+-- The rules that running relays need. An installation keeps those, and the log's reader carries them out.
+create unlogged table if not exists settle_needs (
+    id        text primary key,
+    aggregate text not null,
+    need      text not null,
+    token     uuid not null default gen_random_uuid(),
+    seen_at   timestamptz not null default now()
 );

@@ -38,9 +38,11 @@ begin
         end loop;
     end loop;
     for step in select relay::regrole as role from unnest(relays) as relay
-        where has_table_privilege(relay, 'settle_outbox', 'delete') and not has_table_privilege(relay, 'settle_fleet', 'insert')
+        where has_table_privilege(relay, 'settle_outbox', 'delete')
+            and not (has_table_privilege(relay, 'settle_fleet', 'insert') and has_table_privilege(relay, 'settle_needs', 'insert'))
     loop
         execute format('grant select, insert, update on settle_fleet to %s', step.role);
+        execute format('grant select, insert, update, delete on settle_needs to %s', step.role);
     end loop;
     if losers <> '{}' then
         raise notice 'Settle took rights to its objects from %; a role that writes to settle_outbox and cannot log in needs GRANT INSERT', array_to_string(losers, ', ');
