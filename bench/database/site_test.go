@@ -15,7 +15,7 @@ import (
 )
 
 // rounds of each comparison are interleaved, and their median is reported.
-const rounds = 3
+const rounds = 5
 
 func TestMain(m *testing.M) {
 	if err := os.Chdir("../.."); err != nil { // where the daemon is built from
@@ -31,25 +31,40 @@ type site struct {
 	redis  *testenv.Redis
 	client *client.Client
 	yaml   string
+	binary string
 }
 
 func newSite(b *testing.B, schema, yaml string) *site {
-	s := &site{B: b, db: testenv.Postgres(b), redis: testenv.StartRedis(b)}
+	return newSiteOn(b, testenv.Postgres(b), schema, yaml)
+}
+
+func newSiteOn(b *testing.B, db *testenv.Database, schema, yaml string) *site {
+	s := &site{B: b, db: db, redis: testenv.StartRedis(b), binary: testenv.Binary(b)}
 	s.db.MustExec(schema)
 	s.client, s.yaml = client.New(s.redis.Client()), "databases: {main: '"+s.db.URL+"'}\n"+yaml
 	return s
 }
 
-func (s *site) install() *site {
-	cmd := testenv.CommandOf(s, testenv.Binary(s), s.redis.URL(), "outbox", "sql")
+func (s *site) settle(args ...string) string {
+	cmd := testenv.CommandOf(s, s.binary, s.redis.URL(), args...)
 	require.NoError(s, os.WriteFile(filepath.Join(cmd.Dir, "settle.yaml"), []byte(s.yaml), 0o600))
-	script, err := cmd.Output()
+	output, err := cmd.Output()
 	require.NoError(s, err)
-	s.db.MustExec(string(script))
+	return string(output)
+}
+
+func (s *site) install() *site {
+	s.db.MustExec(s.settle("outbox", "sql"))
 	return s
 }
 
-func (s *site) start() *testenv.Daemon { return testenv.StartDaemon(s, s.redis.URL(), s.yaml) }
+func (s *site) start() *testenv.Daemon {
+	daemon := testenv.NewDaemon(s, s.redis.URL(), s.yaml)
+	daemon.Binary = s.binary
+	daemon.Start()
+	daemon.AwaitReady()
+	return daemon
+}
 
 func quantile(values []float64, q float64) float64 {
 	return slices.Sorted(slices.Values(values))[int(q*float64(len(values)-1)+0.5)]

@@ -25,33 +25,37 @@ func byHand(table, key, column string) string {
 	return fmt.Sprintf("outbox: [{database: main, triggers: [{table: %s, columns: [%s], invalidate: [{aggregate: a, key: '{%s}'}]}]}]", table, column, key)
 }
 
+const balance = "select abalance from pgbench_accounts where aid = $1"
+
+func (s *site) pgbench(args ...string) string {
+	output, err := exec.CommandContext(s.Context(), testenv.PostgresProgram(s, "pgbench"), append(args, s.db.URL)...).CombinedOutput()
+	require.NoError(s, err, "%s", output)
+	return string(output)
+}
+
+func (s *site) preparePgbench() *site {
+	s.pgbench("--initialize", "--scale=4")
+	return s
+}
+
+func (s *site) pgbenchRate() float64 {
+	tps, err := strconv.ParseFloat(regexp.MustCompile(`tps = ([\d.]+)`).FindStringSubmatch(s.pgbench("--client=4", "--jobs=2", "--time=4"))[1], 64)
+	require.NoError(s, err)
+	return tps
+}
+
 func BenchmarkPgbench(b *testing.B) {
-	pgbench := func(s *site, args ...string) string {
-		output, err := exec.CommandContext(b.Context(), testenv.PostgresProgram(b, "pgbench"), append(args, s.db.URL)...).CombinedOutput()
-		require.NoError(b, err, "%s", output)
-		return string(output)
-	}
-	prepare := func(yaml string) *site {
-		s := newSite(b, "select", yaml)
-		pgbench(s, "--initialize", "--scale=4")
-		return s
-	}
-	rate := func(s *site) func() float64 {
-		return func() float64 {
-			tps, err := strconv.ParseFloat(regexp.MustCompile(`tps = ([\d.]+)`).FindStringSubmatch(pgbench(s, "--client=4", "--jobs=2", "--time=4"))[1], 64)
-			require.NoError(b, err)
-			return tps
-		}
-	}
-	const query = "select abalance from pgbench_accounts where aid = $1"
-	relayed := prepare(followed(query)).install()
+	prepare := func(yaml string) *site { return newSite(b, "select", yaml).preparePgbench() }
+	relayed, released := prepare(followed(balance)).install(), prepare(followed(balance))
+	released.binary = testenv.ReleasedBinary(b)
 	compare(b, "tx/s",
-		contender{"no triggers", rate(prepare(""))},
-		contender{"listed", rate(prepare(byHand("pgbench_accounts", "aid", "abalance")).install())},
-		contender{"followed", rate(prepare(followed(query)).install())},
+		contender{"no triggers", prepare("").pgbenchRate},
+		contender{"listed", prepare(byHand("pgbench_accounts", "aid", "abalance")).install().pgbenchRate},
+		contender{"followed", prepare(followed(balance)).install().pgbenchRate},
+		contender{"followed by the release", released.install().pgbenchRate},
 		contender{"followed, with a daemon", func() float64 {
 			defer relayed.start().Stop()
-			return rate(relayed)()
+			return relayed.pgbenchRate()
 		}})
 }
 
@@ -81,9 +85,12 @@ const tracker = `create table issues as select i as id, i as project from genera
 func BenchmarkCommitToValue(b *testing.B) {
 	const query, debounce = "select count(*) from comments c join issues i on i.id = c.issue where project = $1", 300 * time.Millisecond
 	yaml := strings.Replace(followed(query), "lazy: true, ", "", 1)
-	for _, name := range []string{"followed", "listed"} {
+	for _, name := range []string{"followed", "listed", "log"} {
 		s := newSite(b, tracker, yaml)
-		if name == "listed" {
+		switch name {
+		case "log":
+			s = newSiteOn(b, testenv.StartLogicalPostgres(b).NewDatabase(b), tracker, yaml).fromLog()
+		case "listed":
 			s.yaml = strings.Replace(s.yaml, "follow: true, ", "", 1) + "\n" + byHand("comments", "issue", "issue")
 		}
 		daemon := testenv.NewDaemon(b, s.install().redis.URL(), s.yaml)
