@@ -71,7 +71,7 @@ follow: servers ## Compare followed values with their queries on 100 random sche
 	SETTLE_TEST_REQUIRE=1 SETTLE_FOLLOW_SEEDS=100 go test -count=1 -timeout 45m -run EveryStoredValue ./test/follow
 
 mutants: servers ## Break the engine in turn, and require that the fault suite notices
-	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_MUTANTS=1 go test -count=1 -timeout 30m -v -run Mutant ./test/fault
+	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_MUTANTS=1 go test -count=1 -timeout 30m -v -run Mutant ./test/follow ./test/fault
 
 upgrade: servers ## Have the release store a million keys, and time their migration
 	SETTLE_TEST_REQUIRE=1 SETTLE_UPGRADE_KEYS=1000000 go test -count=1 -timeout 45m -v -run 'UpgradeKeeps.*/standalone' ./test/release

@@ -28,7 +28,8 @@ type Client struct {
 	replicas int
 	hub      *wake.Hub
 	fetching flight.Group[fetchKey, *values.Value]
-	asked    askedLately
+	asked    askedLately // for a new life or a new proof
+	noted    askedLately // that a key is read
 	sending  flight.Gatherer[event.Invalidation, event.Receipt]
 	barrier  *proof.Barrier
 	shared   *sharedReads // nil without ShareReads

@@ -68,8 +68,8 @@ func Fresh() GetOption { return func(n *need) { n.fresh = true } }
 // say that it has caught up, the error matches [ErrUnsettled] and names it.
 func Settled() GetOption { return func(n *need) { n.settled, n.fresh = true, true } }
 
-// NoWait makes a read return the stored value or [ErrNotStored]. It starts no rebuild, and
-// does not extend the value's life. It goes with no option that waits.
+// NoWait makes a read return the stored value or [ErrNotStored]. It starts no rebuild but a dormant
+// key's, and does not extend the value's life. It goes with no option that waits.
 func NoWait() GetOption { return func(n *need) { n.noWait = true } }
 
 // DataIf lets a client with [ShareReads] leave out the Data of a version for which
@@ -77,8 +77,8 @@ func NoWait() GetOption { return func(n *need) { n.noWait = true } }
 func DataIf(needed func(version int64) bool) GetOption { return func(n *need) { n.needsData = needed } }
 
 // Get returns a key's value, in one round trip if it has one. Otherwise Get asks
-// for a rebuild and waits for it, until ctx ends. With [ErrAbsent], the Value
-// still has its version.
+// for a rebuild and waits for it, until ctx ends. It does so too for a key that has changed while
+// dormant, but returns the old value if that fails. With [ErrAbsent], the Value still has its version.
 func (c *Client) Get(ctx context.Context, aggregate, key string, opts ...GetOption) (Value, error) {
 	ref, n := Ref{aggregate, key}, needOf(opts)
 	if err := cmp.Or(n.check(), c.check(ctx, ref)); err != nil {
@@ -98,6 +98,7 @@ func (c *Client) Get(ctx context.Context, aggregate, key string, opts ...GetOpti
 	}
 	stored, err = c.awaitUnlessStored(ctx, ref, n, stored, err)
 	c.reprove(ctx, n, []Ref{ref}, []*values.Value{stored})
+	c.noteReads(ctx, []Ref{ref}, []*values.Value{stored})
 	return c.conclude(ctx, ref, n, stored, err)
 }
 
@@ -110,6 +111,11 @@ func (n need) check() error {
 
 func (c *Client) awaitUnlessStored(ctx context.Context, ref Ref, n need, stored *values.Value, err error) (*values.Value, error) {
 	switch {
+	case stored != nil && stored.IsDormant && !n.noWait:
+		if woken, err := c.await(ctx, ref, n); err == nil {
+			return woken, nil
+		}
+		return stored, nil // which says that it is stale
 	case stored != nil || err != nil:
 		return stored, err
 	case n.noWait:
@@ -135,6 +141,20 @@ func (c *Client) reprove(ctx context.Context, n need, refs []Ref, stored []*valu
 	}
 	if last != nil {
 		_ = queue.Of(c.store, refs[0].Aggregate).Reprove(ctx, last.Proof, keys) // the next read asks again
+	}
+}
+
+// noteReads keeps those of one aggregate's keys from going dormant that have not been noted lately.
+// NoWait counts too, or a dependent that reads so would be fresh with an old source.
+func (c *Client) noteReads(ctx context.Context, refs []Ref, stored []*values.Value) {
+	var keys []string
+	for i, value := range stored {
+		if value != nil && value.IsUnnoted && c.noted.first(refs[i]) {
+			keys = append(keys, refs[i].Key)
+		}
+	}
+	if keys != nil {
+		_ = queue.Of(c.store, refs[0].Aggregate).NoteReads(ctx, keys) // at worst, the next read waits for a rebuild
 	}
 }
 

@@ -76,7 +76,7 @@ func (c *Client) getAll(ctx context.Context, aggregate string, n need, results [
 			found[i], err = c.awaitUnlessStored(ctx, r.Ref, n, value, err)
 			r.Value, r.Err = c.conclude(ctx, r.Ref, n, found[i], err)
 		}
-		if isHit := stored[i] != nil && (kept[i] == nil || kept[i].HasBytesOf(stored[i])); isHit {
+		if isHit := stored[i] != nil && !stored[i].IsDormant && (kept[i] == nil || kept[i].HasBytesOf(stored[i])); isHit {
 			finish()
 		} else {
 			waiting.Go(finish)
@@ -84,4 +84,5 @@ func (c *Client) getAll(ctx context.Context, aggregate string, n need, results [
 	}
 	waiting.Wait()
 	c.reprove(ctx, n, refs, found)
+	c.noteReads(ctx, refs, found)
 }

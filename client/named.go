@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
@@ -14,7 +15,7 @@ import (
 const checkEvery = time.Minute
 
 // A namedKey is a key that watchers asked for by name. Its tail reads it from time
-// to time, to have it built if it has no value and to keep it from expiring.
+// to time, to have it built if it has no value and to keep it from expiring or going dormant.
 type namedKey struct {
 	mailboxes map[*mailbox]struct{}
 	version   int64 // the highest notified
@@ -52,6 +53,11 @@ func (t *tail) plan(key string, v *values.Value, least time.Duration) {
 	if v != nil {
 		if delay = checkEvery; v.Life.Left != store.Never {
 			delay = max(min(v.Life.Left-v.Life.Margin(), checkEvery), least)
+		}
+		if v.IsUnnoted {
+			delay = least
+		} else if after := v.Proof.DormantAfter; after != 0 {
+			delay = max(min(delay, state.NoteReadsEvery(after).Duration()), least)
 		}
 	}
 	t.mu.Lock()
@@ -100,6 +106,7 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 		return nil
 	}
 
+	var unnoted []string
 	found, err := values.Peek(ctx, t.store, t.aggregate, keys)
 	for i, key := range keys {
 		v, least := found[i], slowPoll/2
@@ -112,11 +119,17 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 			t.mu.Lock()
 			t.notifyNamed(t.stateOf(key, v))
 			t.mu.Unlock()
+			if v.IsUnnoted {
+				unnoted, v.IsUnnoted = append(unnoted, key), false
+			}
 			if least = min(least, v.Life.TTL/10); v.Life.Ending() {
 				err = queue.Of(t.store, t.aggregate).Prolong(ctx, key, v)
 			}
 		}
 		t.plan(key, v, least)
+	}
+	if err == nil && unnoted != nil {
+		err = queue.Of(t.store, t.aggregate).NoteReads(ctx, unnoted)
 	}
 	return err
 }

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
 )
 
@@ -24,7 +27,9 @@ type tail struct {
 	started   chan struct{}
 	err       error // why it could not start
 
-	proof *store.Proof // the last; only the tail's own goroutine touches it
+	// Only the tail's own goroutine touches these.
+	proof *store.Proof // the last
+	noted time.Time    // when it last said which prefixes are watched
 
 	mu       sync.Mutex
 	doubts   *doubts               // nil while there are none
@@ -54,7 +59,8 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 	}
 	// Join first and read the state second, so that nothing falls between them.
 	if live = t.add(w.mailbox, keys, w.watchOptions); keys == nil {
-		return live, nil
+		flight.Aside(func() { err = t.noteWatches(ctx, []string{w.prefix}) })
+		return live, err
 	}
 	var found []*values.Value
 	flight.Aside(func() { found, err = values.Peek(ctx, c.store, aggregate, keys) })
@@ -118,9 +124,29 @@ func (c *Client) runTail(ctx context.Context, t *tail) {
 		}
 		if time.Since(checked) >= t.pace()/2 {
 			t.checkProof(ctx)
+			t.keepPrefixesAwake(ctx)
 			checked = time.Now()
 		}
 	}
+}
+
+func (t *tail) keepPrefixesAwake(ctx context.Context) {
+	if t.proof == nil || t.proof.DormantAfter == 0 || time.Since(t.noted) < state.NoteReadsEvery(t.proof.DormantAfter).Duration() {
+		return
+	}
+	t.mu.Lock()
+	prefixes := slices.Collect(maps.Values(t.whole))
+	t.mu.Unlock()
+	if prefixes != nil && t.noteWatches(ctx, prefixes) == nil {
+		t.noted = time.Now()
+	}
+}
+
+func (t *tail) noteWatches(ctx context.Context, prefixes []string) error {
+	if proof, err := t.store.Proof(ctx, t.aggregate); err != nil || proof.DormantAfter == 0 {
+		return nil //nolint:nilerr // keepPrefixesAwake does it once there is a proof
+	}
+	return queue.Of(t.store, t.aggregate).NoteWatches(ctx, prefixes)
 }
 
 // pace is how often the tail looks with no news.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -90,6 +91,11 @@ func readPolicy(o *object, keys keyspace) Policy {
 		MaxRequested: positive(o.field("max_requested"), node.count),
 		MaxAttempts:  o.field("max_attempts").count(),
 		MaxSize:      parsed(o.field("max_size"), parseSize),
+	}
+	if dormant := o.field("dormant_after"); dormant.given() && !strings.EqualFold(dormant.text(), "off") {
+		if p.DormantAfter = dormant.duration(); p.DormantAfter > 0 && p.DormantAfter < time.Second {
+			dormant.faultf("must be 1s or more")
+		}
 	}
 	if refresh := o.field("refresh"); !strings.EqualFold(refresh.text(), "off") {
 		p.Refresh = refresh.duration()

@@ -72,6 +72,7 @@ type Policy struct {
 	Cooldown     time.Duration
 	Timeout      time.Duration
 	Refresh      time.Duration
+	DormantAfter time.Duration
 	Leading      bool
 	Lazy         bool
 	Public       bool

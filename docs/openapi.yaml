@@ -182,6 +182,10 @@ paths:
                           description: The last failed rebuilds that no event asked for.
                           items: {type: object, required: [key, error, failed_at]}
                         audit: {type: object, required: [results]}
+                        waste:
+                          type: object
+                          description: The rebuilds of the last hour or two that changed nothing, and what caused most of them.
+                          required: [rebuilds, unchanged, cause, by_cause]
                   routes: &feeds
                     type: array
                     items:
@@ -331,7 +335,7 @@ components:
       properties:
         aggregate: {type: string}
         key: {type: string}
-        state: {enum: [fresh, overdue, missing, debouncing, cooldown, capped, running, retrying, parked, paused, no_worker]}
+        state: {enum: [fresh, overdue, missing, debouncing, cooldown, capped, running, retrying, parked, dormant, paused, no_worker]}
         detail: {type: string, description: The state in words.}
         now: &time {type: string, format: date-time}
         until: *time

@@ -33,6 +33,7 @@ type aggregate struct {
 	patterns  *queue.Patterns           // of all replicas
 	spellings atomic.Pointer[spellings] // those that the last claim came with
 	forwarder delivery.Forwarder
+	waste     wasteTally
 	log       zerolog.Logger // sampled, since one outage fails every key alike
 
 	memory      *budget.Share

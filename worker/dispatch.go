@@ -205,6 +205,7 @@ func (d *dispatcher) record(outcomes []queue.Outcome) {
 	for i, r := range d.ended[:n] {
 		if r.Result != nil {
 			r.report.Outcome, r.report.Staleness = Outcome(outcomes[i].Kind), outcomes[i].Staleness
+			d.waste.add(r)
 		}
 		if r.reserved != nil {
 			r.reserved.Release()

@@ -59,6 +59,12 @@ func Refresh(d time.Duration) Policy { return func(s *settings) { s.def.Refresh 
 // and watchers extend a value's life.
 func Lazy() Policy { return func(s *settings) { s.def.Lazy = true } }
 
+// DormantAfter stops rebuilding a key that nobody has read or watched for that long, which is a second
+// or more. A change only marks it stale, and its next read waits for the rebuild. It implies [Lazy].
+func DormantAfter(d time.Duration) Policy {
+	return func(s *settings) { s.def.DormantAfter = s.millis(d) }
+}
+
 // Concurrency caps the aggregate's running rebuilds across the fleet, to protect
 // its source. By default, or if n is 0, there is no cap.
 func Concurrency(n int) Policy { return func(s *settings) { s.def.Concurrency = n } }

@@ -181,7 +181,7 @@ func TestOnceEveryTTLHasPassedRedisHoldsNothingPerKey(t *testing.T) {
 		f.until("only the streams and counts are left", func() bool {
 			left := 0
 			for _, key := range f.rdb.Keys(f.Context(), "settle:{board}:*").Val() {
-				if !strings.Contains(key, ":claimed:") {
+				if !strings.Contains(key, ":claimed:") && !strings.Contains(key, ":waste:") {
 					left++
 				}
 			}
@@ -250,9 +250,10 @@ func TestRunReportsEveryFaultOfHandleTogether(t *testing.T) {
 		w.Handle("a", c, worker.OnChange(event.Target{Aggregate: "b"}))
 		w.Handle("b", c, worker.OnChange(event.Target{Aggregate: "a", All: true}))
 		w.Handle("b", c)
+		w.Handle("writes", c, worker.DormantAfter(time.Hour), worker.SideEffects(), onChange("a"))
 		err = w.Run(f.Context())
 		require.ErrorIs(f, err, event.ErrInvalid)
-		for _, want := range []string{"use only A-Z", "handler is nil", "negative", "3.6µs is under", "Public needs", "Warm: key", "nothing fills {id}", "a -> b -> a", "handled twice"} {
+		for _, want := range []string{"use only A-Z", "handler is nil", "negative", "3.6µs is under", "Public needs", "Warm: key", "nothing fills {id}", "a -> b -> a", "handled twice", "has not written"} {
 			require.ErrorContains(f, err, want)
 		}
 		require.Equal(f, 1, strings.Count(err.Error(), "no spaces"))

@@ -68,6 +68,13 @@ func newSettings(policies []Policy) (*settings, error) {
 	if !s.hasMaxWait {
 		s.def.MaxWait = 10 * s.def.Debounce
 	}
+	if after := s.def.DormantAfter.Duration(); after != 0 && after < time.Second {
+		s.refuse("DormantAfter must be a second or more")
+	}
+	if s.def.DormantAfter != 0 && s.def.SideEffects && s.onChange != nil {
+		s.refuse("DormantAfter cannot go with both side effects and OnChange: a dependent would read what a dormant key has not written")
+	}
+	s.def.Lazy = s.def.Lazy || s.def.DormantAfter != 0
 	if s.absentTTL == nil {
 		short := state.ToMillis(time.Minute)
 		s.absentTTL = new(min(cmp.Or(s.def.TTL, short), short))

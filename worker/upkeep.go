@@ -64,6 +64,7 @@ func (u *upkeeper) sweepOnce(ctx context.Context) error {
 	if err := u.prepare(ctx); err != nil {
 		return err
 	}
+	u.waste.report(ctx, u.queue)
 	swept, err := u.queue.Sweep(ctx)
 	if swept == nil {
 		return err

@@ -57,12 +57,18 @@ func BenchmarkPgbenchFromLog(b *testing.B) {
 
 // backendTime sends pgbench's statements on one connection. It needs Linux.
 func (s *site) backendTime() float64 {
+	return s.backendTimeOf(func(i int) string {
+		return fmt.Sprintf("update pgbench_accounts set abalance = abalance + 1 where aid = %d", 1+i*79)
+	})
+}
+
+func (s *site) backendTimeOf(statement func(i int) string) float64 {
 	const transactions = 5000
 	const nanoseconds = "select split_part(pg_read_file('/proc/self/schedstat'), ' ', 1)::bigint"
 	s.db.SetMaxOpenConns(1)
 	before := s.db.Int(nanoseconds)
 	for i := range transactions {
-		s.db.MustExec(fmt.Sprintf("update pgbench_accounts set abalance = abalance + 1 where aid = %d", 1+i*79))
+		s.db.MustExec(statement(i))
 	}
 	return float64(s.db.Int(nanoseconds)-before) / 1000 / transactions
 }

@@ -67,7 +67,7 @@ func derive(ctx context.Context, file *config.File, a config.Aggregate) (*follow
 	if db.Dialect != database.Postgres {
 		return nil, errors.New("only a query on PostgreSQL can be followed")
 	}
-	return follow.Derive(ctx, db.DB, parts.FollowQuery(a))
+	return follow.Derive(ctx, db.DB, parts.FollowQuery(file, a))
 }
 
 type explainedRule struct {
@@ -75,6 +75,7 @@ type explainedRule struct {
 	Columns []string     `json:"columns"` // ["*"] for any
 	Reach   follow.Reach `json:"reach"`
 	How     string       `json:"how"`
+	Advice  string       `json:"advice,omitempty"`
 }
 
 func printDerivation(cmd *cobra.Command, d *follow.Derivation, asJSON bool) error {
@@ -85,7 +86,7 @@ func printDerivation(cmd *cobra.Command, d *follow.Derivation, asJSON bool) erro
 		if rule.AnyUpdate {
 			columns = []string{"*"}
 		}
-		rules = append(rules, explainedRule{rule.Table.String(), columns, rule.Reach, rule.Describe()})
+		rules = append(rules, explainedRule{rule.Table.String(), columns, rule.Reach, rule.Describe(), rule.Advice})
 		t.add(rule.Table, cmp.Or(strings.Join(columns, ", "), "(no column)"), rule.Describe())
 	}
 	if asJSON {
@@ -95,6 +96,11 @@ func printDerivation(cmd *cobra.Command, d *follow.Derivation, asJSON bool) erro
 		}{rules, append([]string{}, d.MissingIndexes()...)})
 	}
 	paragraphs := []string{cmp.Or(t.String(), "The query reads no table.\n")}
+	for _, rule := range d.Rules {
+		if advice := fmt.Sprintf("To narrow %s, %s.\n", text.Printable(rule.Table.String()), rule.Advice); rule.Advice != "" && !slices.Contains(paragraphs, advice) {
+			paragraphs = append(paragraphs, advice)
+		}
+	}
 	for _, index := range d.MissingIndexes() {
 		paragraphs = append(paragraphs, "A lookup lacks an index: "+text.Printable(index)+"\n")
 	}

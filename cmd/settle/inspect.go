@@ -25,6 +25,7 @@ func newInspectCommand() *cobra.Command {
   capped      due, but held back by the concurrency cap or for want of a slot
   running     a worker is rebuilding it
   retrying    the last rebuild failed, and the next waits for its delay
+  dormant     stale, and not rebuilt until someone reads it
   parked      the last rebuild failed for good; a new event starts another
   paused      the aggregate is paused
   no_worker   no live worker handles the aggregate`,

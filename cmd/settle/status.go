@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/settle/settle/internal/ops"
@@ -23,7 +24,8 @@ func newStatusCommand() *cobra.Command {
 What needs attention comes first. BACKLOG counts the events that no worker has
 read yet, and PENDING the stale keys. OLDEST WAIT is the age of the oldest event
 that no rebuild covers. UNPROVED lists the aggregates whose values read as stale
-for want of proof. NOT RETRIED lists failed rebuilds that no event asked for.`,
+for want of proof. NOT RETRIED lists failed rebuilds that no event asked for.
+CHANGED NOTHING is about the rebuilds of the last hour or two.`,
 		Example: `  settle status
   settle status --json | jq '.aggregates[] | select(.oldest_wait_seconds > 60)'`,
 		Args: cobra.NoArgs,
@@ -48,7 +50,7 @@ func formatStatus(status ops.Status) string {
 	var sections []string
 	for _, t := range []table{
 		attentionTable(status), aggregateTable(status), unprovedTable(status), errorTable(status), warningTable(status), unretriedTable(status),
-		laneTable(status), auditTable(status), feedTable(status), slotTable(status), workerTable(status), lostTable(status),
+		laneTable(status), wasteTable(status), auditTable(status), feedTable(status), slotTable(status), workerTable(status), lostTable(status),
 	} {
 		if len(t) > 1 {
 			sections = append(sections, t.String())
@@ -141,6 +143,16 @@ func laneTable(status ops.Status) table {
 	return t
 }
 
+func wasteTable(status ops.Status) table {
+	t := newTable("AGGREGATE", "CHANGED NOTHING", "MOSTLY AFTER")
+	for _, a := range status.Aggregates {
+		if w := a.Waste; w != nil {
+			t.add(a.Name, fmt.Sprintf("%.0f%% of %d", 100*w.Share(), w.Rebuilds), fmt.Sprintf("%s (%d)", w.Cause, w.ByCause))
+		}
+	}
+	return t
+}
+
 func errorTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "LAST ERROR")
 	for _, a := range status.Aggregates {
@@ -200,11 +212,10 @@ func feedTable(status ops.Status) table {
 }
 
 func slotTable(status ops.Status) table {
-	megabytes := func(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 	t := newTable("SLOT", "OUTBOX", "UNREAD", "LOG HELD")
 	for _, f := range status.Outboxes {
 		if f.Slot != nil {
-			t.add(f.Slot.Name, f.Name, megabytes(f.Slot.Lag), megabytes(f.Slot.Held))
+			t.add(f.Slot.Name, f.Name, humanize.SIWithDigits(float64(f.Slot.Lag), 1, "B"), humanize.SIWithDigits(float64(f.Slot.Held), 1, "B"))
 		}
 	}
 	return t

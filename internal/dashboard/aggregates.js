@@ -14,12 +14,16 @@ const needsAttention = aggregate => ['bad', 'warn'].includes(HEALTH_TONES[aggreg
 // Only these three ranks, so that cards do not trade places as their work comes and goes.
 const rank = ({aggregate}) => ({bad: 0, warn: 1})[HEALTH_TONES[aggregate.health]] ?? 2;
 
-function notesOf({name, failing, rejected, lanes, audit, last_void: lastVoid}) {
+function notesOf({name, failing, rejected, lanes, audit, waste, last_void: lastVoid}) {
   const notes = [];
   if (lanes) {
     const due = LANES.filter(lane => lanes[lane] > 0).map(lane => `${lane} ${number(lanes[lane])}`);
     const turns = lanes.tenants > 0 ? `; ${count(lanes.tenants, 'tenant')} taking turns` : '';
     notes.push(`Due, by lane: ${due.join(', ')}${turns}.`);
+  }
+  if (waste) {
+    const share = Math.round(100 * waste.unchanged / waste.rebuilds);
+    notes.push(`${share}% of the last ${count(waste.rebuilds, 'rebuild')} changed nothing, mostly after: ${waste.cause}.`);
   }
   if (audit) notes.push(`Audited keys: ${Object.entries(audit.results).map(([result, n]) => `${number(n)} ${result}`).join(', ')}.`);
   if (lastVoid) notes.push(`All keys were last rebuilt for lost changes on ${showTime(lastVoid.at)}: ${lastVoid.cause}.`);

@@ -123,6 +123,9 @@ func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	s.shows("[data-name=report] .notes", "9 right, 1 wrong")
 	s.shows("[data-name=report] .warnings", `found key "acme" wrong`)
 
+	require.NoError(t, queue.Of(redisStore, "report").CountWaste(ctx, queue.Waste{Rebuilds: 8, Unchanged: map[string]int64{"hits": 5, "sites": 1}}))
+	s.shows("[data-name=report] .notes", "75% of the last 8 rebuilds changed nothing, mostly after: hits.")
+
 	slot := &fleet.Slot{Name: "settle", Lag: 1_500_000, Held: 32_000_000}
 	require.NoError(t, fleet.NewReporter(redisStore).Report(ctx, fleet.Feed{Kind: fleet.OutboxDependency, Name: "main", Gaps: []string{"a trigger is disabled"}, Slot: slot}))
 	s.shows("#feeds", "1.5 MB of log (32.0 MB held)")

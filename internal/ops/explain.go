@@ -54,6 +54,8 @@ func (s survey) explain(in Inspection) string {
 		return fmt.Sprintf(`The last rebuild failed. The next starts in %s, or at once after an event with "now".`, left)
 	case Parked:
 		return "The last rebuild failed with a permanent error, or was the last of its max_attempts. Only a new event starts another."
+	case Dormant:
+		return "The value has gone without a rebuild, since nobody has read it within dormant_after. The next read waits for one."
 	case Paused:
 		return fmt.Sprintf(`The aggregate is paused until "settle resume %s".`, s.name)
 	case NoWorker:

@@ -28,6 +28,7 @@ const (
 	Running    State = "running"
 	Retrying   State = "retrying"
 	Parked     State = "parked"
+	Dormant    State = "dormant"
 	Paused     State = "paused"
 	NoWorker   State = "no_worker"
 )
@@ -112,7 +113,7 @@ func (s survey) checkKey(key string) error {
 func (s survey) inspection(k queue.KeyState) Inspection {
 	in := Inspection{
 		Aggregate: s.name, Key: k.Key, State: State(k.State), Now: k.Now.UTC(), Until: k.Until.UTC(), Lane: k.Lane,
-		Stale: k.OwedSince != 0, StaleSince: k.OwedSince.UTC(), Events: k.Events, Reason: k.Reason, Backlog: s.stats.Backlog,
+		Stale: k.OwedSince != 0 || State(k.State) == Dormant, StaleSince: k.OwedSince.UTC(), Events: k.Events, Reason: k.Reason, Backlog: s.stats.Backlog,
 		Failures: k.Failures, Error: k.Error, FailedAt: k.Failed.UTC(),
 		Version: k.Version, BuiltAt: k.Built.UTC(), RefreshAt: k.Refresh.UTC(), ExpiresAt: k.Expires.UTC(), Tags: k.Tags,
 	}
@@ -129,7 +130,7 @@ func (s survey) inspection(k queue.KeyState) Inspection {
 	settled := isIdle && s.stats.Backlog == 0 && s.stats.Walks == 0
 	isDue := in.State == Capped || in.State == Overdue && !s.stats.Paused
 	switch {
-	case len(s.workers) == 0 && !settled:
+	case len(s.workers) == 0 && !settled && in.State != Dormant:
 		in.State, in.Until = NoWorker, time.Time{}
 	case len(s.workers) > 0 && isDue:
 		in.CappedBy = s.cappedBy()

@@ -63,6 +63,7 @@ type Aggregate struct {
 	Unproved      *Unproved `json:"unproved,omitempty"`
 	LastVoid      *Void     `json:"last_void,omitempty"`
 	Audit         *Audit    `json:"audit,omitempty"` // nil until it has had one
+	Waste         *Waste    `json:"waste,omitempty"`
 	Lanes         Lanes     `json:"lanes,omitzero"`
 	Unretried     []Failure `json:"unretried,omitempty"` // the latest first
 }
@@ -193,6 +194,7 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (
 		Lanes:         Lanes{Awaited: stats.DueAwaited, Events: stats.DueEvents, Retries: stats.DueRetries, Bulk: stats.DueBulk, Tenants: stats.DueTenants},
 		Unretried:     unretriedOf(stats),
 		Unproved:      unprovedOf(stats.Proof),
+		Waste:         wasteOf(stats.Waste),
 	}
 	if stats.Voided.At != 0 {
 		a.LastVoid = &Void{At: stats.Voided.At.UTC(), Cause: stats.Voided.Cause}

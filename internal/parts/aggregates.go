@@ -92,6 +92,7 @@ func policiesOf(a config.Aggregate) []worker.Policy {
 	add(p.Cooldown > 0, worker.Cooldown(p.Cooldown))
 	add(p.Timeout > 0, worker.Timeout(p.Timeout))
 	add(p.Refresh > 0, worker.Refresh(p.Refresh))
+	add(p.DormantAfter > 0, worker.DormantAfter(p.DormantAfter))
 	add(p.Concurrency > 0, worker.Concurrency(p.Concurrency))
 	add(p.MaxRequested > 0, worker.MaxRequested(p.MaxRequested))
 	add(p.MaxAttempts > 0, worker.MaxAttempts(p.MaxAttempts))

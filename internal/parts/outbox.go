@@ -27,7 +27,7 @@ func OutboxSpec(file *config.File, database string) (spec install.Spec, hasOutbo
 	for _, a := range file.Aggregates {
 		spec.Patterns[a.Name], _ = template.ParsePattern(patternOf(a)) // config has checked it
 		if a.SQL != nil && a.SQL.Follow && a.SQL.Database == database {
-			spec.Followed = append(spec.Followed, FollowQuery(a))
+			spec.Followed = append(spec.Followed, FollowQuery(file, a))
 		}
 	}
 	spec.FromLog = slices.ContainsFunc(file.Databases, func(db config.Database) bool { return db.Name == database && db.FromLog })
@@ -43,7 +43,15 @@ func patternOf(a config.Aggregate) string {
 }
 
 // FollowQuery returns an aggregate's SQL as the package follow takes it.
-func FollowQuery(a config.Aggregate) follow.Query {
+func FollowQuery(file *config.File, a config.Aggregate) follow.Query {
+	q := queryOf(a)
+	q.OnReplica = slices.ContainsFunc(file.Databases, func(db config.Database) bool {
+		return db.Name == a.SQL.Database && db.Replica != "" && db.Replica != db.URL
+	})
+	return q
+}
+
+func queryOf(a config.Aggregate) follow.Query {
 	return follow.Query{
 		Aggregate: a.Name, Text: a.SQL.Query, Args: Reveal(a.SQL.Args), Settings: revealEach(a.SQL.Settings),
 		KeyPattern: patternOf(a), Accept: a.SQL.Accept, Refreshes: a.Policy.Refresh > 0,
@@ -55,7 +63,7 @@ func vetPolicy(a config.Aggregate, relays []*relay.Relay) (worker.Policy, error)
 	pattern, err := template.ParsePattern(patternOf(a))
 	var partTags []template.Template
 	if err == nil && a.SQL != nil && a.SQL.Follow {
-		partTags, err = follow.Tags(FollowQuery(a))
+		partTags, err = follow.Tags(queryOf(a))
 	}
 	return worker.Vet(func(ctx context.Context, key string) (tags []string, err error) {
 		for _, tag := range partTags {

@@ -126,7 +126,7 @@ func (c *databaseCheck) warnOfUnwatchedTables(ctx context.Context, spec install.
 			continue
 		}
 		// If the database cannot tell, there is nothing to warn of.
-		if tables, _ := install.Unwatched(ctx, c.db, spec.Tables, parts.FollowQuery(a)); len(tables) > 0 {
+		if tables, _ := install.Unwatched(ctx, c.db, spec.Tables, parts.FollowQuery(c.file, a)); len(tables) > 0 {
 			c.warnf("aggregates.%s.sql reads %s, which no trigger watches for it", a.Name, strings.Join(tables, ", "))
 		}
 	}

@@ -65,6 +65,8 @@ func (r *Record) fields(c *codec) {
 	c.time(&r.LastEvent)
 	c.time(&r.LastRebuild)
 	c.flag(&r.Grows)
+	c.time(&r.LastRead)
+	c.flag(&v.IsOutdated)
 }
 
 func (c *codec) burst(b *Burst) {

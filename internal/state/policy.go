@@ -10,6 +10,7 @@ type Policy struct {
 	TTL          Millis `json:"ttl"`
 	Refresh      Millis `json:"refresh"`
 	Lazy         bool   `json:"lazy"`
+	DormantAfter Millis `json:"dormant_after,omitempty"`
 	Concurrency  int    `json:"concurrency"`
 	MaxRequested int    `json:"max_requested"`
 	MaxAttempts  int    `json:"max_attempts,omitempty"`

@@ -3,6 +3,7 @@ package state
 // Await notes that a reader waits for a value that reflects the event at after, or for any value if
 // that is the zero Position. It reports false if the last rebuild has failed, and none starts for now.
 func (k *Key) Await(after Position) (isComing bool) {
+	k.NoteRead()
 	wasWaiting, wasAsked := k.Readers.Waiting, k.Readers.Asked
 	if wasWaiting == 0 {
 		k.Readers.Waiting = k.Now

@@ -16,6 +16,7 @@ type Record struct {
 
 	LastEvent   Time // this outlives the burst
 	LastRebuild Time // when it ended
+	LastRead    Time // roughly, and only under DormantAfter
 	Grows       bool // its result was larger than Redis had room for
 }
 
@@ -31,6 +32,8 @@ type Value struct {
 	Tags    string // a digest of them, if it has any
 	Absent  bool
 	Recheck Millis // it is an absence in doubt: how long after the last rebuild to ask again
+	// IsOutdated says that it has gone without a rebuild, since nobody was reading it.
+	IsOutdated bool
 }
 
 // Exists reports whether there is a value.

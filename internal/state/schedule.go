@@ -11,7 +11,8 @@ const (
 	BackingOff  State = "backing off"  // its last rebuild failed
 	Runnable    State = "runnable"     // it waits only for a worker
 	Running     State = "running"
-	Parked      State = "parked" // it failed for good, until its next event
+	Parked      State = "parked"  // it failed for good, until its next event
+	Dormant     State = "dormant" // it is stale, and waits for a reader
 )
 
 // At returns the key as it is at that time: without a value that has expired, or what else has lapsed.
@@ -37,6 +38,8 @@ func (k *Key) State() (state State, starts Time) {
 		return BackingOff, starts
 	case starts != 0 && starts <= k.Now:
 		return Runnable, starts
+	case !k.IsBusy() && k.Value.IsOutdated:
+		return Dormant, 0
 	case !k.IsBusy():
 		return Idle, starts
 	case starts == k.cooldownEnds():
@@ -66,7 +69,7 @@ func (k *Key) wantedAt() Time {
 func (k *Key) rebuildPeriod() Millis {
 	refresh, recheck := k.Policy.Refresh, k.Value.Recheck
 	switch {
-	case !k.Value.Exists():
+	case !k.Value.Exists() || k.Value.IsOutdated:
 		return 0
 	case refresh == 0 || recheck == 0:
 		return max(refresh, recheck)

@@ -15,7 +15,7 @@ import (
 //	                       │                           BACKING OFF ◄── Fail ──╯ │
 //	                       ╰── Hear ── PARKED ◄── Fail for good, or too often ──╯
 //
-// The other arrows are the passing of time (schedule.go), and readers (readers.go).
+// The other arrows are the passing of time (schedule.go), and readers (readers.go, dormant.go).
 
 // A Key is a record at one moment, under its aggregate's policy. Call [Key.Settle] after its transitions.
 type Key struct {
@@ -176,6 +176,9 @@ func (k *Key) Succeed(result Result) (isChanged bool) {
 		k.Value.Recheck = firstRecheck
 	case old.Recheck != 0:
 		k.Value.Recheck = max(k.Now.Sub(old.Built), firstRecheck)
+	}
+	if k.Policy.DormantAfter != 0 && (!old.Exists() || k.Readers.Waiting != 0) {
+		k.LastRead = k.Now
 	}
 	k.Run, k.Readers, k.Failure = Run{}, Readers{}, Failure{}
 	k.LastRebuild, k.Grows = k.Now, false

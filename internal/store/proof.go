@@ -16,9 +16,9 @@ import (
 // moment, and most reads need no script. It only grows old, which errs on the side of stale.
 type Proof struct {
 	*state.Proof
-	MaxLag  state.Millis
-	IsKnown bool // or else no worker has prepared the aggregate
-	IsLost  bool // the aggregate is yet to be voided
+	MaxLag, DormantAfter state.Millis
+	IsKnown              bool // or else no worker has prepared the aggregate
+	IsLost               bool // the aggregate is yet to be voided
 
 	cursor state.ID
 	oldest state.Time // of its doubts
@@ -30,7 +30,7 @@ func newProof(r Reading, doubts []state.Doubt, sent time.Time) *Proof {
 	doubts = append(doubts, state.Doubt{AsOf: r.Now, Cause: state.Unreachable})
 	p := &Proof{
 		Proof:  state.NewProof(doubts),
-		MaxLag: r.MaxLag, IsKnown: r.IsKnown, IsLost: r.Loss() != "",
+		MaxLag: r.MaxLag, DormantAfter: r.DormantAfter, IsKnown: r.IsKnown, IsLost: r.Loss() != "",
 		cursor: r.Cursor, told: r.Now, sent: sent,
 	}
 	for _, doubt := range doubts {

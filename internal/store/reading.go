@@ -23,13 +23,13 @@ var readingScript = script.New(script.Files{sources}, "reading")
 // A Reading is how far an aggregate's events had come at one moment. It is the one
 // watermark: proofs and waits both compare a reading with an earlier one.
 type Reading struct {
-	Now     state.Time
-	IsKnown bool // a worker has prepared the aggregate; all else is zero unless so
-	MaxLag  state.Millis
-	End     state.Position
-	Cursor  state.ID
-	Vouch   state.Vouch
-	Voided  Void // the last
+	Now                  state.Time
+	IsKnown              bool // a worker has prepared the aggregate; all else is zero unless so
+	MaxLag, DormantAfter state.Millis
+	End                  state.Position
+	Cursor               state.ID
+	Vouch                state.Vouch
+	Voided               Void // the last
 
 	// The oldest event that is yet to be marked, to be walked for a prefix or a tag, and to be walked for all. Each may be nil.
 	Unmarked, Walk, WalkOfAll *state.Position
@@ -103,7 +103,7 @@ func (r *Reading) parse(reply script.Reply) error {
 			}
 		}
 	}
-	r.MaxLag = cmp.Or(policy.MaxLag, state.DefaultMaxLag)
+	r.MaxLag, r.DormantAfter = cmp.Or(policy.MaxLag, state.DefaultMaxLag), policy.DormantAfter
 
 	for len(walks) > 0 {
 		low, name, _ := strings.Cut(walks.Text(), " ")

@@ -41,6 +41,8 @@ var aggregateGauges = []gauge[ops.Aggregate]{
 		func(a ops.Aggregate) float64 { return float64(a.OldestWait) }),
 	aggregateGauge("unproved_seconds", "How long ago the aggregate was last proved to miss no change, once that is past its max_lag; else 0.",
 		unprovedSeconds),
+	aggregateGauge("unchanged_ratio", "The share of the last hour or two's rebuilds that changed nothing, fleet-wide.",
+		func(a ops.Aggregate) float64 { return a.Waste.Share() }),
 	aggregateGauge("workers", "Live workers that handle the aggregate.",
 		func(a ops.Aggregate) float64 { return float64(a.Workers) }),
 	aggregateGauge("paused", "1 if the aggregate is paused.",
@@ -59,7 +61,9 @@ var (
 		{prometheus.NewDesc("settle_outbox_slot_held_bytes", "The log that PostgreSQL keeps for the replication slot.", []string{"outbox"}, nil),
 			func(s *fleet.Slot) float64 { return float64(s.Held) }},
 	}
-	audits  = prometheus.NewDesc("settle_audits_total", "Keys that audits have checked, fleet-wide.", []string{"aggregate", "result"}, nil)
+	audits = prometheus.NewDesc("settle_audits_total", "Keys that audits have checked, fleet-wide.", []string{"aggregate", "result"}, nil)
+	wasted = prometheus.NewDesc("settle_unchanged_rebuilds", "Those of the last hour or two that came of the table or reason behind most of them, fleet-wide.",
+		[]string{"aggregate", "cause"}, nil)
 	redisUp = prometheus.NewDesc("settle_redis_up", "1 if this scrape could read the fleet's state from Redis.", nil, nil)
 )
 
@@ -102,6 +106,7 @@ type fleetCollector struct {
 func (fleetCollector) Describe(descs chan<- *prometheus.Desc) {
 	descs <- redisUp
 	descs <- audits
+	descs <- wasted
 	describe(descs, aggregateGauges)
 	describe(descs, routeGauges)
 	describe(descs, outboxGauges)
@@ -120,6 +125,9 @@ func (c fleetCollector) Collect(metrics chan<- prometheus.Metric) {
 		if aggregate.Error == "" {
 			collect(metrics, aggregateGauges, aggregate, aggregate.Name)
 			collectAudits(metrics, aggregate)
+		}
+		if w := aggregate.Waste; w != nil {
+			metrics <- prometheus.MustNewConstMetric(wasted, prometheus.GaugeValue, float64(w.ByCause), aggregate.Name, w.Cause)
 		}
 	}
 	for _, route := range status.Routes {

@@ -2,21 +2,16 @@ package fault
 
 import (
 	"cmp"
-	"encoding/json"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/test/fault/history"
 )
-
-const moduleRoot = "../.."
 
 // A mutant is settle with one safeguard broken.
 type mutant struct {
@@ -116,31 +111,13 @@ var mutants = []mutant{{
 	fault: pauseSource, breaks: history.ProvedFresh,
 }}
 
-func (m mutant) patched(t *testing.T) []byte {
-	source, err := os.ReadFile(filepath.Join(moduleRoot, m.file))
-	require.NoError(t, err)
-	require.Equal(t, 1, strings.Count(string(source), m.old), "the mutant %q no longer applies to %s; update it", m.name, m.file)
-	return []byte(strings.Replace(string(source), m.old, m.new, 1))
-}
-
-// build compiles the mutant through an overlay, which leaves the tree alone.
-func (m mutant) build(t *testing.T) string {
-	dir := t.TempDir()
-	patched, overlay, binary := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "settle")
-	replace, err := json.Marshal(map[string]map[string]string{"Replace": {m.file: patched}})
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(patched, m.patched(t), 0o600))
-	require.NoError(t, os.WriteFile(overlay, replace, 0o600))
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-overlay", overlay, "-o", binary, "./cmd/settle")
-	cmd.Dir = moduleRoot
-	out, err := cmd.CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	return binary
+func (m mutant) mutation() testenv.Mutation {
+	return testenv.Mutation{File: m.file, Old: m.old, New: m.new}
 }
 
 func TestEveryMutantStillApplies(t *testing.T) {
 	for _, m := range mutants {
-		m.patched(t)
+		m.mutation().Apply(t)
 	}
 }
 
@@ -151,7 +128,7 @@ func TestTheCheckerCatchesEveryMutant(t *testing.T) {
 	seed := seed(t)
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			t.Setenv("SETTLE_TEST_BINARY", m.build(t))
+			t.Setenv("SETTLE_TEST_BINARY", m.mutation().Build(t))
 			variations := []variation{withEdges(seed, cmp.Or(m.sources, sourcesStay))}
 			if !m.noNewerEdges {
 				variations = append(variations, withNewerEdges)

@@ -22,7 +22,8 @@ type trial struct {
 	queries map[string]string
 }
 
-func newTrial(t *testing.T, db *testenv.Database, databases string, seed uint64, queries int) *trial {
+func newTrial(t *testing.T, db *testenv.Database, databases string, seed uint64, binary string) *trial {
+	const queries = 12
 	g, named := newGenerator(seed), map[string]string{}
 	for i := range queries {
 		named[fmt.Sprint("q", i)] = g.query()
@@ -30,6 +31,7 @@ func newTrial(t *testing.T, db *testenv.Database, databases string, seed uint64,
 	// The planner takes these tiny tables for large ones, and would compile each query.
 	const noJIT = "set jit = off; do $$ begin execute format('alter database %I set jit = off', current_database()); end $$;"
 	s := newSite(t, db, noJIT+g.schema.String(), databases+strings.ReplaceAll(followed(named), "debounce: 20ms", "debounce: 0s"))
+	s.binary = binary
 	return &trial{s.install(), g, named}
 }
 
@@ -71,7 +73,7 @@ func TestEveryStoredValueEqualsItsQuery(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			inBothModes(t, func(t *testing.T, db *testenv.Database, databases string) {
-				require.Empty(t, newTrial(t, db, databases, seed, 12).run(15))
+				require.Empty(t, newTrial(t, db, databases, seed, testenv.Binary(t)).run(15))
 			})
 		})
 	}
@@ -90,6 +92,28 @@ func TestTheDifferentialTestCatchesADroppedRule(t *testing.T) {
 	require.NoError(t, err)
 	trial.db.MustExec("create or replace function " + lookups[0] + "(jsonb) returns setof text language sql as 'select null::text where false'")
 	require.NotEmpty(t, trial.run(300))
+}
+
+func TestTheDifferentialTestCatchesAMutantThatNarrowsTooFar(t *testing.T) {
+	for name, mutation := range map[string]testenv.Mutation{
+		"IS NULL past an outer join": {File: "internal/capture/follow/formula.go", Old: "t.isAlike || t.mayBeMadeUp() && !op.isStrict", New: "t.isAlike"},
+		"a filter on the kept side":  {File: "internal/capture/follow/condition.go", Old: `word == "and" || !slices.Contains(narrowed, t.source)`, New: `word == "and"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			binary := mutation.Build(t)
+			for seed := range uint64(100) {
+				var stale []string
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					stale = newTrial(t, testenv.Postgres(t), "", seed, binary).run(15)
+				})
+				if stale != nil {
+					t.Log(stale[0])
+					return
+				}
+			}
+			t.Error("nothing was stale")
+		})
+	}
 }
 
 // Random writes seldom meet this race, so it is staged.

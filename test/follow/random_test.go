@@ -1,6 +1,7 @@
 package follow_test
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -54,11 +55,27 @@ func (g *generator) rows(n int) string {
 	return strings.Join(rows, ", ")
 }
 
-func (g *generator) query() string {
-	return fmt.Sprintf("select a, b, c from (%s) x where %s = $1::int order by 1, 2, 3", g.relation(1+g.IntN(3), true), g.column())
+// choices are ways to choose a key's rows, in the notation of forms.
+var choices = []string{
+	"? = $1::int", "? = $1::int", "? = $1::int and F", "? = $1::int or F", "E = $1::int", "? >= $1::int", "E between $1::int and $1::int + 1 and F",
+	"? = $1::int and ? <= $2::int", "? = $2::int and (? > $1::int or F)", "? = $1::int and coalesce(?, 3) < $2::int", "? = $1::int and ($2::int = 2 or ? = $2::int)",
 }
 
-// forms are ways to make a relation of others. X and Y stand for those, ? for a column, and K for the key or a number.
+func (g *generator) query() string {
+	return fmt.Sprintf("select a, b, c from (%s) x where %s order by 1, 2, 3", g.relation(1+g.IntN(3), true), g.fill(g.pick(choices...), "x.", 0, true))
+}
+
+// expressions and filters are over one row. Those that divide raise an error for a -9, which no commit leaves behind.
+var (
+	expressions = []string{"? + 1", "coalesce(?, 2)", "abs(? - 3)", "? + ?", "60 / (? + 9)", "(?::text || '')::int", "(? * 1.0)::int"}
+	filters     = []string{
+		"? > 2", "? <> 3", "? < ?", "? in (1, 2, 4)", "? not in (1, 2)", "not ? = 2", "E > 2", "60 / (? + 9) < 5", "? * 0.5 >= 1.25", "?::text like '1%'",
+		"? is null", "? is null", "? is not null", "? is distinct from 2", "(? > 3) is not true", "(? is null or ? < 3)", "not (? > 2 and ? > 2)",
+	}
+)
+
+// forms are ways to make a relation of others. X and Y stand for those, ? for a column, K for the key or a number,
+// E for an expression and F for a filter. Those two are over x, or with a y before them over y.
 var forms = []string{
 	"select x.? a, y.? b, y.? c from (X) x join (Y) y on x.? = y.?",
 	"select x.? a, y.? b, x.? c from (X) x join (Y) y on x.? = y.? and x.? = y.?",
@@ -83,6 +100,7 @@ var forms = []string{
 	"select a, b, (select count(*) from (Y) y where y.? = x.?) c from (X) x",
 	"select a, max(?) b, count(*) c from (X) x group by a",
 	"select a, b, count(*) c from (X) x group by rollup (a, b) having count(*) > 1",
+	"select coalesce(a, 1) a, b + 1 b, count(*) c from (X) x where F group by cube (x.a, x.b)",
 	"select distinct a, b, 1 c from (X) x",
 	"select distinct on (a) a, b, c from (X) x order by a, b, c",
 	"select a, b, rank() over (partition by ? order by ?) c from (X) x",
@@ -91,6 +109,17 @@ var forms = []string{
 	"with w as materialized (X) select x.? a, y.? b, y.? c from w x join w y on x.? = y.?",
 	"with recursive w as (select a::int, b::int, c::int from (X) x union select w.a, y.?::int, y.?::int from w join (Y) y on y.? = w.b) select * from w",
 	"select coalesce(a, 1) a, b + 1 b, c from (X) x",
+	"select E a, E b, c from (X) x", "select * from (X) x where F", "select * from (X) x where ? = K or F",
+	"select x.? a, y.? b, y.? c from (X) x join (Y) y on E = yE and yF",
+	"select x.? a, x.? b, y.? c from (X) x left join (Y) y on x.? = y.? and F and yF",
+	"select x.? a, x.? b, y.? c from (X) x left join (Y) y on x.? = y.? where yF",
+	"select x.? a, x.? b, yE c from (X) x left join (Y) y on x.? = y.?",
+	"select x.? a, y.? b, y.? c from (X) x full join (Y) y on x.? = y.? and yF where F",
+	"select * from (X) x where exists (select from (Y) y where y.? = x.? and F and yF)",
+	"select * from (X) x where not exists (select from (Y) y where y.? = x.? and F and yF)",
+	"select * from (X) x where E not in (select yE from (Y) y where yF)",
+	"select * from (select a, b, rank() over (partition by ? order by ?) c from (X) x where F) x where F",
+	"select * from (select * from (X) x where F order by 1, 2, 3 limit 3) x where F",
 }
 
 // relation returns a query with the three columns. One in a view or a function cannot have the key.
@@ -106,18 +135,30 @@ func (g *generator) relation(depth int, hasKey bool) string {
 	case g.IntN(12) == 0: //nolint:gocritic // another draw
 		name := fmt.Sprint("f", g.names)
 		body := g.relation(depth-1, false)
-		fmt.Fprintf(&g.schema, "create function %s(wanted bigint) returns table (a int, b int, c int) language sql stable as 'select a::int, b::int, c::int from (%s) x where %s = wanted';\n", name, body, g.column())
+		fmt.Fprintf(&g.schema, "create function %s(wanted bigint) returns table (a int, b int, c int) language sql stable as $$ select a::int, b::int, c::int from (%s) x where %s = wanted $$;\n", name, body, g.column())
 		return fmt.Sprintf("select x.a, y.b, y.c from (%s) x, %s(x.%s) y", g.relation(depth-1, hasKey), name, g.column())
 	}
+	return g.fill(g.pick(forms...), "", depth, hasKey)
+}
+
+// ofY matches an expression or a filter over y.
+var ofY = strings.NewReplacer("yE", "G", "yF", "H")
+
+// fill puts row before each column.
+func (g *generator) fill(form, row string, depth int, hasKey bool) string {
 	var query strings.Builder
-	for _, letter := range g.pick(forms...) {
+	for _, letter := range ofY.Replace(form) {
 		switch {
+		case letter == 'E', letter == 'G':
+			query.WriteString("(" + g.fill(g.pick(expressions...), rowOf(letter, row), 0, false) + ")")
+		case letter == 'F', letter == 'H':
+			query.WriteString("(" + g.fill(g.pick(filters...), rowOf(letter, row), 0, false) + ")")
 		case letter == 'X':
 			query.WriteString(g.relation(depth-1, hasKey))
 		case letter == 'Y':
 			query.WriteString(g.relation(g.IntN(depth), hasKey))
 		case letter == '?':
-			query.WriteString(g.column())
+			query.WriteString(row + g.column())
 		case letter == 'K' && hasKey:
 			query.WriteString("$1::int")
 		case letter == 'K':
@@ -129,9 +170,18 @@ func (g *generator) relation(depth int, hasKey bool) string {
 	return query.String()
 }
 
+func rowOf(letter rune, row string) string {
+	if letter == 'G' || letter == 'H' {
+		return "y."
+	}
+	return cmp.Or(row, "x.")
+}
+
 func (g *generator) change() string {
 	table, some := g.table(), fmt.Sprintf("%s = %d", g.column(), 1+g.IntN(domain))
-	switch g.IntN(6) {
+	switch g.IntN(7) {
+	case 6:
+		return fmt.Sprintf("insert into %s values %s, (-9, -9, -9, 1); delete from %[1]s where unread = 1", table, g.rows(1))
 	case 0, 1:
 		return fmt.Sprintf("insert into %s values %s", table, g.rows(1))
 	case 2:

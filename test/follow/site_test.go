@@ -27,6 +27,7 @@ type site struct {
 	redis  *testenv.Redis
 	client *client.Client
 	yaml   string
+	binary string
 }
 
 func newSite(t *testing.T, db *testenv.Database, schema, yaml string) *site {
@@ -36,13 +37,13 @@ func newSite(t *testing.T, db *testenv.Database, schema, yaml string) *site {
 	if !strings.Contains(yaml, "databases:") {
 		yaml = "databases: {main: '$DB'}\n" + yaml
 	}
-	return &site{T: t, db: db, redis: redis, client: client.New(redis.Client()), yaml: strings.ReplaceAll(yaml, "$DB", db.URL)}
+	return &site{T: t, db: db, redis: redis, binary: testenv.Binary(t), client: client.New(redis.Client()), yaml: strings.ReplaceAll(yaml, "$DB", db.URL)}
 }
 
 // settle runs a command.
 func (s *site) settle(args ...string) (stdout, stderr string, err error) {
 	s.Helper()
-	cmd := testenv.Command(s, s.redis.URL(), args...)
+	cmd := testenv.CommandOf(s, s.binary, s.redis.URL(), args...)
 	require.NoError(s, os.WriteFile(filepath.Join(cmd.Dir, "settle.yaml"), []byte(s.yaml), 0o600))
 	var out, diagnostics strings.Builder
 	cmd.Stdout, cmd.Stderr = &out, &diagnostics
@@ -58,7 +59,11 @@ func (s *site) install() *site {
 
 func (s *site) start() *testenv.Daemon {
 	s.Helper()
-	return testenv.StartDaemon(s, s.redis.URL(), s.yaml)
+	daemon := testenv.NewDaemon(s, s.redis.URL(), s.yaml)
+	daemon.Binary = s.binary
+	daemon.Start()
+	daemon.AwaitReady()
+	return daemon
 }
 
 func (s *site) patience() context.Context {
@@ -98,11 +103,17 @@ func (s *site) rebuilds() (total int64) {
 	return total
 }
 
+func hasTwoParts(query string) bool { return strings.Contains(query, "$2") }
+
 // followed returns a settle.yaml that follows each query, by its name.
 func followed(queries map[string]string) string {
 	var yaml strings.Builder
 	for name, query := range queries {
-		fmt.Fprintf(&yaml, "  %s: {debounce: 20ms, sql: {database: main, follow: true, args: ['{key}'], query: %q}}\n", name, query)
+		pattern, args := "", "['{key}']"
+		if hasTwoParts(query) {
+			pattern, args = `key_pattern: '(?P<k>\d)/(?P<m>\d)', `, "['{k}', '{m}']"
+		}
+		fmt.Fprintf(&yaml, "  %s: {debounce: 20ms, %ssql: {database: main, follow: true, args: %s, query: %q}}\n", name, pattern, args, query)
 	}
 	return "aggregates:\n" + yaml.String()
 }
@@ -113,14 +124,20 @@ func (s *site) compare(queries map[string]string, n func(aggregate string) int) 
 	var refs []client.Ref
 	for name := range queries {
 		for key := range n(name) {
-			refs = append(refs, client.Ref{Aggregate: name, Key: strconv.Itoa(key + 1)})
+			ends := []string{""}
+			if hasTwoParts(queries[name]) {
+				ends = []string{"/2", "/5"}
+			}
+			for _, end := range ends {
+				refs = append(refs, client.Ref{Aggregate: name, Key: strconv.Itoa(key+1) + end})
+			}
 		}
 	}
 	results, err := s.client.GetMany(s.patience(), refs)
 	require.NoError(s, err)
 	values = map[client.Ref]string{}
 	for _, stored := range results {
-		query, err := handlers.SQL(s.db.DB.DB, handlers.Query{Text: queries[stored.Aggregate], Args: []string{"{key}"}})
+		query, err := handlers.SQL(s.db.DB.DB, handlers.Query{Text: queries[stored.Aggregate], Args: strings.Split(stored.Key, "/")})
 		require.NoError(s, cmp.Or(stored.Err, err))
 		direct, err := query.Rebuild(s.Context(), handlers.Request{Key: stored.Key})
 		require.NoError(s, err)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/settle/settle/internal/capture/follow/pgtree"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // These bound the work on views and CTEs that are used many times over.
@@ -14,13 +15,13 @@ const mostScans, mostQueries = 256, 4096
 // An analysis finds a query's scans, what it reads of each, and the conditions on them.
 type analysis struct {
 	*catalog
-	query      Query
-	scans      []*scan
-	queries    int
-	refusals   []string
-	readsClock bool
-	readings   []string        // see objects
-	isParsed   map[string]bool // the parts of the key that are compared as something else than text
+	query                       Query
+	scans                       []*scan
+	queries                     int
+	refusals                    []string
+	readsClock, hasClockLiteral bool
+	readings                    []string        // see objects
+	isParsed                    map[string]bool // the parts of the key that are compared as something else than text
 }
 
 func newAnalysis(c *catalog, q Query) *analysis {
@@ -35,8 +36,9 @@ type scan struct {
 	conditions    []condition
 	behind        string // what has kept a condition from it, if anything
 
-	pinned map[*column]string // to a part of the key
-	paths  []path             // nil until it is settled
+	computed map[sqltext.RowSQL]*column
+	pinned   map[*column]string // to a part of the key
+	paths    []path             // nil until it is settled
 }
 
 // A scope is one level of a query, at one place where it is used.
@@ -59,14 +61,18 @@ type source struct {
 	// column returns a column's value, from 1, and notes that it is read. 0 is the whole row.
 	column func(number int64) value
 	scope  *scope // of the FROM
+	// isOptional is set once an outer join has been read that gives NULLs where the source has no row.
+	isOptional bool
 }
 
 // readStatement reads the query itself.
-func (a *analysis) readStatement(node *pgtree.Node) {
-	var params []value
-	for _, arg := range a.query.Args {
-		params = append(params, valueOfHole(holeOf(arg)))
+func (a *analysis) readStatement(node *pgtree.Node, keys keyLayout) {
+	params := make([]value, len(a.query.Args))
+	for i, arg := range a.query.Args {
+		params[i] = valueOfHole(holeOf(arg))
+		params[i].constant = a.query.argumentOf(i+1, keys)
 	}
+	a.noteClockLiterals(a.query.Text)
 	if a.err == nil {
 		a.readQuery(node, &scope{analysis: a, params: params, role: a.role}).readOutputs()
 	}
@@ -148,7 +154,7 @@ const innerJoin, leftJoin, rightJoin = 0, 1, 3
 
 // readJoin reads a FROM, or a part of one, and returns its sources.
 func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
-	var narrowed []*source // by the node's condition
+	var narrowed, optional []*source // by the node's condition; from then on
 	switch node.Kind() {
 	case "RANGETBLREF":
 		return []*source{s.source(node.Int("rtindex"))}
@@ -157,6 +163,9 @@ func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
 		sources = slices.Concat(left, right)
 		// An outer join keeps the rows of one side, or of both, whatever its condition says.
 		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[node.Int("jointype")]
+		if optional = sources; narrowed != nil {
+			optional = map[int64][]*source{leftJoin: right, rightJoin: left}[node.Int("jointype")]
+		}
 	case "FROMEXPR":
 		for _, item := range node.List("fromlist") {
 			sources = append(sources, s.readJoin(item)...)
@@ -167,6 +176,9 @@ func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
 		return nil
 	}
 	s.implied(node.Field("quals"), narrowed).apply()
+	for _, source := range optional {
+		source.isOptional = true
+	}
 	return sources
 }
 
@@ -224,7 +236,16 @@ func (s *scope) outputOf(entry *pgtree.Node) value {
 	if obstacle := s.obstacleTo(entry); obstacle != "" {
 		return v.behind(obstacle)
 	}
+	if s.mergesRows() {
+		return v.merged()
+	}
 	return v
+}
+
+// mergesRows reports whether rows bear on each other's output for being equal.
+func (s *scope) mergesRows() bool {
+	hasClause := slices.ContainsFunc([]string{"groupClause", "distinctClause", "windowClause"}, func(field string) bool { return s.node.Field(field) != nil })
+	return hasClause || comparesRows(s.node.Field("setOperations"))
 }
 
 // obstacleTo names what, if anything, lets a row of this query bear on output rows that

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/settle/settle/internal/capture/follow/pgtree"
@@ -31,19 +32,20 @@ type catalog struct {
 	version     int      // PostgreSQL's major one
 	definitions []string // of the views, policies and functions that were read
 
-	statement string // the query's own tree
+	statement              string // the query's own tree
+	isLittleEndian, isUTF8 bool   // the server is
 
 	relations  map[oid]*relation
 	types      map[oid]*sqlType
 	operators  map[oid]*operator
 	functions  map[oid]*function
-	collations map[oid]*bool
+	collations map[oid]*collation
 }
 
 func newCatalog(ctx context.Context, db database.Querier) *catalog {
 	return &catalog{
 		ctx: ctx, db: db, relations: map[oid]*relation{}, types: map[oid]*sqlType{},
-		operators: map[oid]*operator{}, functions: map[oid]*function{}, collations: map[oid]*bool{},
+		operators: map[oid]*operator{}, functions: map[oid]*function{}, collations: map[oid]*collation{},
 	}
 }
 
@@ -106,6 +108,7 @@ type column struct {
 	typeID    oid
 	number    int64
 	modifier  int64
+	formula   *formula // nil unless it is computed; its name is then that SQL
 }
 
 func (c *catalog) relation(id oid) *relation {
@@ -129,37 +132,43 @@ func (c *catalog) relation(id oid) *relation {
 
 // A sqlType is a type or, for a domain, the one that it is over.
 type sqlType struct {
-	quoted string
-	family string // types of one family cast to each other with no value lost or merged
-	kind   keyform.Kind
-	isEnum bool
-	labels string // of an enum
-	rounds bool   // a domain with a scale or a length does, as do arrays of one
+	quoted                 string
+	family                 string // types of one family cast to each other with no value lost or merged
+	kind                   keyform.Kind
+	knownAs                string // to keyform
+	isPseudo, isCollatable bool
+	isEnum                 bool
+	labels                 string // of an enum
+	rounds                 bool   // a domain with a scale or a length does, as do arrays of one
 }
 
 func (c *catalog) sqlType(id oid) *sqlType {
 	return cached(c.types, id, func(t *sqlType) {
 		var (
-			schema, name, knownAs string
-			base, element         oid
-			hasModifier           bool
+			schema, name  string
+			base, element oid
+			hasModifier   bool
 		)
-		c.row(`select nspname, typname, `+database.TypeNameSQL("t.oid")+`, typbasetype::int8, typelem::int8, typtypmod <> -1, typtype = 'e',
+		c.row(`select nspname, typname, `+database.TypeNameSQL("t.oid")+`, typbasetype::int8, typelem::int8, typtypmod <> -1, typtype = 'e', typtype = 'p', typcollation <> 0,
 				array(select enumlabel from pg_enum where enumtypid = t.oid order by enumsortorder)::text
 			from pg_type t join pg_namespace n on n.oid = typnamespace where t.oid = $1::int8::oid`,
-			[]any{id}, &schema, &name, &knownAs, &base, &element, &hasModifier, &t.isEnum, &t.labels)
+			[]any{id}, &schema, &name, &t.knownAs, &base, &element, &hasModifier, &t.isEnum, &t.isPseudo, &t.isCollatable, &t.labels)
 		if base != 0 {
 			*t = *c.sqlType(base)
 			t.rounds = t.rounds || hasModifier
 			return
 		}
-		t.quoted, t.kind = sqltext.Name(schema, name), keyform.TypeOf(database.Postgres, knownAs).Kind
+		t.quoted, t.kind = sqltext.Name(schema, name), keyform.TypeOf(database.Postgres, t.knownAs).Kind
 		t.rounds = element >= firstUserOID && c.sqlType(element).rounds
 		t.family = t.quoted
 		if !t.isEnum {
 			t.family = cmp.Or(map[keyform.Kind]string{keyform.Exact: textFamily, keyform.Integer: integerFamily}[t.kind], t.quoted)
 		}
 	})
+}
+
+func (t *sqlType) isTime() bool {
+	return t.kind == keyform.Date || t.kind == keyform.Time || t.kind == keyform.LocalTime
 }
 
 type operator struct {
@@ -171,12 +180,13 @@ type operator struct {
 func (c *catalog) operator(id oid) *operator {
 	return cached(c.operators, id, func(op *operator) {
 		var (
-			schema      string
-			left, right oid
+			schema, symbol string
+			left, right    oid
 		)
-		c.row(`select nspname, oprname = '=' and (oprcanmerge or oprcanhash), oprleft::int8, oprright::int8
-			from pg_operator o join pg_namespace n on n.oid = oprnamespace where o.oid = $1::int8::oid`, []any{id}, &schema, &op.isEquality, &left, &right)
-		if op.quoted = "operator(" + sqltext.Name(schema) + ".=)"; op.isEquality {
+		c.row(`select nspname, oprname, oprname = '=' and (oprcanmerge or oprcanhash), oprleft::int8, oprright::int8
+			from pg_operator o join pg_namespace n on n.oid = oprnamespace where o.oid = $1::int8::oid`, []any{id}, &schema, &symbol, &op.isEquality, &left, &right)
+		op.quoted = "operator(" + sqltext.Name(schema) + "." + symbol + ")"
+		if op.isEquality {
 			op.left, op.right = c.sqlType(left), c.sqlType(right)
 		}
 	})
@@ -187,12 +197,22 @@ func (op *operator) isEqualityOf(family string) bool {
 	return op.isEquality && op.left.family == op.right.family && (op.left.family == family || op.left.quoted == sqltext.Name("pg_catalog", "anyenum"))
 }
 
-// isDeterministic reports whether only the same bytes are equal under a collation.
-func (c *catalog) isDeterministic(id oid) bool {
-	return id == 0 || *cached(c.collations, id, func(is *bool) {
-		c.row("select collisdeterministic from pg_collation where oid = $1::int8::oid", []any{id}, is)
+type collation struct {
+	quoted          string
+	isDeterministic bool
+}
+
+func (c *catalog) collation(id oid) *collation {
+	return cached(c.collations, id, func(found *collation) {
+		var schema, name string
+		c.row("select nspname, collname, collisdeterministic from pg_collation c join pg_namespace n on n.oid = collnamespace where c.oid = $1::int8::oid",
+			[]any{id}, &schema, &name, &found.isDeterministic)
+		found.quoted = sqltext.Name(schema, name)
 	})
 }
+
+// isDeterministic reports whether only the same bytes are equal under a collation.
+func (c *catalog) isDeterministic(id oid) bool { return id == 0 || c.collation(id).isDeterministic }
 
 type policy struct {
 	isPermissive bool
@@ -227,17 +247,22 @@ func (c *catalog) isSpared(r *relation, role oid) (is bool) {
 }
 
 // missingIndexes returns the statement for each step that no index serves.
-func (c *catalog) missingIndexes(steps []Step) (statements []string) {
-	for _, step := range steps {
+func (c *catalog) missingIndexes(route Route) (statements []string) {
+	for _, step := range route.Steps {
 		var (
 			columns   []string
 			isIndexed bool
 		)
 		for _, link := range step.On {
 			var leads bool
-			c.row(`select exists (select from pg_index join pg_attribute on attrelid = indrelid and attnum = indkey[0]
-				where indrelid = $1::text::regclass and attname = $2 and indisvalid and indpred is null)`, []any{step.Table.Quoted(), link.Column}, &leads)
-			columns, isIndexed = append(columns, link.Column), isIndexed || leads
+			shown, isComputed := link.Column, slices.Contains(route.Computed, link.Column)
+			if isComputed { // any index on an expression is taken to be on this one
+				shown = "(" + route.plain(link.Column) + ")"
+			}
+			c.row(`select exists (select from pg_index left join pg_attribute on attrelid = indrelid and attnum = indkey[0]
+				where indrelid = $1::text::regclass and coalesce(attname::text = $2, $3) and indisvalid and indpred is null)`,
+				[]any{step.Table.Quoted(), link.Column, isComputed}, &leads)
+			columns, isIndexed = append(columns, shown), isIndexed || leads
 		}
 		if !isIndexed {
 			statements = append(statements, fmt.Sprintf("create index on %s (%s)", step.Table, strings.Join(columns, ", ")))

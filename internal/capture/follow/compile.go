@@ -17,7 +17,8 @@ const oldestVersion, newestVersion = 14, 18
 
 // enter takes on the settings that bear on what the query's names mean.
 func (c *catalog) enter(settings map[string]string) {
-	c.row("select current_setting('server_version_num')::int / 10000", nil, &c.version)
+	c.row("select current_setting('server_version_num')::int / 10000, current_setting('server_encoding') = 'UTF8', "+isLittleEndianSQL,
+		nil, &c.version, &c.isUTF8, &c.isLittleEndian)
 	if c.version < oldestVersion {
 		c.fail(fmt.Errorf("the server is PostgreSQL %d, and following a query needs %d or later", c.version, oldestVersion))
 	}
@@ -91,7 +92,10 @@ type function struct {
 	Table
 	id                     oid
 	isVariadic, returnsSet bool
-	isPure                 bool  // compiled, and immutable, as those of an extension's type are
+	isPure                 bool // compiled, and immutable, as those of an extension's type are
+	isImmutable            bool // pure or built in, so that its code is not the app's
+	isStrict               bool
+	cost                   float64
 	parts                  []oid // of an aggregate
 	defaults               *pgtree.Node
 
@@ -110,12 +114,14 @@ func (c *catalog) function(id oid) *function {
 		// With settings or rights of its own, a function's names may mean other things than they do here.
 		c.row(`select nspname, proname, provariadic <> 0, proretset, lanname in ('c', 'internal') and provolatile = 'i',
 				lanname = 'sql' and proconfig is null and not prosecdef, pg_get_function_identity_arguments(p.oid), prosrc,
-				coalesce(prosqlbody::text, ''), coalesce(proargdefaults::text, '')
+				coalesce(prosqlbody::text, ''), coalesce(proargdefaults::text, ''), provolatile = 'i', proisstrict, procost::float8
 			from pg_proc p join pg_namespace n on n.oid = pronamespace join pg_language l on l.oid = prolang where p.oid = $1::int8::oid`,
-			[]any{id}, &f.Schema, &f.Name, &f.isVariadic, &f.returnsSet, &f.isPure, &f.isPlainSQL, &f.parameters, &f.source, &stored, &defaults)
+			[]any{id}, &f.Schema, &f.Name, &f.isVariadic, &f.returnsSet, &f.isPure, &f.isPlainSQL, &f.parameters, &f.source, &stored, &defaults,
+			&f.isImmutable, &f.isStrict, &f.cost)
 		if id < firstUserOID {
 			return
 		}
+		f.isImmutable = f.isPure
 		c.definitions = append(c.definitions, f.source)
 		f.body, f.isCompiled, f.defaults = only(c.define(stored)), stored != "", c.define(defaults)
 		f.parts = collect(c, func(id *oid) []any { return []any{id} }, `select part::oid::int8

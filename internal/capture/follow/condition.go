@@ -44,7 +44,29 @@ func anyOfFacts(alternatives []facts) facts {
 // implied reads a condition, and returns what its being true implies for the rows of the narrowed
 // sources. It goes through AND and OR, never through NOT: so NULL is as good as false.
 func (s *scope) implied(node *pgtree.Node, narrowed []*source) facts {
-	s.value(node)
+	whole, implied := s.value(node), s.impliedByParts(node, narrowed)
+	var word string
+	if node.Kind() == "BOOLEXPR" {
+		word = node.Word("boolop")
+	}
+	for _, t := range whole.targets {
+		filter := condition{filter: t.column}
+		switch {
+		case word == "and" || !slices.Contains(narrowed, t.source):
+		case word != "or":
+			implied[t.scan] = append(implied[t.scan], filter)
+		case !t.column.needsKey() || !slices.ContainsFunc(implied[t.scan], condition.narrowsEveryBranch):
+			implied[t.scan] = []condition{filter}
+		}
+	}
+	return implied
+}
+
+func (c condition) narrowsEveryBranch() bool {
+	return !slices.ContainsFunc(c.anyOf, func(branch []condition) bool { return len(branch) == 0 })
+}
+
+func (s *scope) impliedByParts(node *pgtree.Node, narrowed []*source) facts {
 	var args []*pgtree.Node
 	if slices.Contains([]string{"BOOLEXPR", "OPEXPR", "SCALARARRAYOPEXPR"}, node.Kind()) {
 		args = node.List("args")
@@ -110,7 +132,7 @@ func (s *scope) tie(node *pgtree.Node, v, other value, narrowed []*source) facts
 	op := s.operator(node.Int("opno"))
 	isEquality := op.isEqualityOf(v.family) && cmp.Or(other.family, v.family) == v.family && s.isDeterministic(node.Int("inputcollid"))
 	for _, t := range v.targets {
-		if !isEquality || !slices.Contains(narrowed, t.source) {
+		if !isEquality || !slices.Contains(narrowed, t.source) || t.column.needsKey() {
 			continue
 		}
 		if other.origins == nil {

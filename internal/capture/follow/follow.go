@@ -4,7 +4,7 @@
 // It reads the query as PostgreSQL has analysed it (see pgtree), with views, row security and
 // SQL functions put in. Each mention of a table is a scan. An equality that all of a scan's
 // rows must meet to matter ties it to the key, or to another scan; a chain of those is a
-// path, and a path is a Rule. Whatever it does not recognise ties nothing, so the
+// path, and a path is a Rule. Other conditions on one scan become its filter, or its Test. Whatever it does not recognise ties nothing, so the
 // table's changes reach all keys: slow, and never wrong. Where it could not be sure
 // of the tables themselves, as when a node lacks a field, it fails.
 //
@@ -32,6 +32,7 @@ type Query struct {
 	KeyPattern string
 	Accept     []string // what cannot be followed, and need not be
 	Refreshes  bool
+	OnReplica  bool // its rebuilds run on another server, which may have other settings
 }
 
 // A Derivation is what a Query reads.
@@ -69,16 +70,16 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 	c.enter(q.Settings)
 
 	a := newAnalysis(c, q)
-	a.readStatement(c.compileQuery(q.Text, len(q.Args)))
+	a.readStatement(c.compileQuery(q.Text, len(q.Args)), keys)
 	d := &Derivation{Refusals: a.refusals, Role: c.sessionRole, Compared: map[string][]keyform.Kind{}}
 	d.Warnings = a.widenIfUntested()
 	if d.Ages = a.ages(); d.Ages {
 		d.Warnings = append(d.Warnings, Ageing)
 	}
-	d.addRules(a.scans, keys)
+	d.addRules(q, a.scans, keys)
 	d.admitAnyText(a.isParsed)
 	for _, rule := range d.Rules {
-		d.missingIndexes = append(d.missingIndexes, c.missingIndexes(rule.Steps)...)
+		d.missingIndexes = append(d.missingIndexes, c.missingIndexes(rule.Route)...)
 	}
 	d.missingIndexes = slices.Compact(slices.Sorted(slices.Values(d.missingIndexes)))
 	d.Basis, d.objects = c.basis(a.scans), a.objects()

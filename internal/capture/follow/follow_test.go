@@ -46,12 +46,12 @@ func TestEachScanGetsTheNarrowestRuleThatIsSure(t *testing.T) {
 	for query, want := range map[string]string{
 		"select total from i where c = $1; -- mine":                                                      "i(c total): the key is c",
 		"select to_json(i) from i where c = $1":                                                          "i(*): the key is c",
-		"select total from big where c = $1":                                                             "i(c total): the key is c",
+		"select total from big where c = $1":                                                             "i(c total): if total > numeric(9), the key is c",
 		"select total from i where c::text = $1":                                                         "i(c total): the key is c",
 		"select name from c where id = $1 or rep = $1":                                                   "c(id name rep): the key is id; c(id name rep): the key is rep",
-		"select name from c where id = $1 or name = ''":                                                  "c(id name): all keys: a branch of an OR or a UNION does not lead to the key",
-		"select name from c where ratio = $1":                                                            "c(name ratio): all keys: equal values of the type of ratio may be written differently",
-		"select name from c where name = $1::int::text":                                                  "c(name): " + untied,
+		"select name from c where id = $1 or name = ''":                                                  "c(id name): the key is id; c(id name): if name = '', all keys: a branch of an OR or a UNION does not lead to the key",
+		"select name from c where ratio = $1":                                                            "c(name ratio): all keys; of those, the stored keys for which ratio = $1",
+		"select name from c where name = $1::int::text":                                                  "c(name): all keys; of those, the stored keys for which name = $1",
 		"select qty from i join l on l.i = i.id where c = $1":                                            "i(c id): the key is c; l(i qty): looked up through i",
 		"select total from c left join i on i.c = c.id where c.id = $1":                                  "c(id): the key is id; i(c total): the key is c",
 		"select total from c left join i on i.c = c.id and i.id = $1":                                    "c(id): " + untied + "; i(c id total): the key is id",
@@ -74,6 +74,74 @@ func TestEachScanGetsTheNarrowestRuleThatIsSure(t *testing.T) {
 		if assert.NoError(t, err, query) {
 			assert.Equal(t, want, describe(d), query)
 			assert.Empty(t, d.Refusals, query)
+		}
+	}
+}
+
+func TestConditionsOnOneRowNarrowItsRule(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema + `; create function twice(int) returns int language sql immutable as 'select $1 * 2'`)
+	for query, want := range map[string]string{
+		"select 1 from i where c = $1 and note = 'it''s' and day is not null":                                           "i(c day note): if note = 'it''s' and day is not null, the key is c",
+		"select 1 from c where lower(name) = $1":                                                                        "c(name): the key is lower(name)",
+		"select 1 from c where id = $1 or rep > 5":                                                                      "c(id rep): the key is id; c(id rep): if rep > 5, all keys: a branch of an OR or a UNION does not lead to the key",
+		"select 1 from i where c = $1 and day < '18:00 today'":                                                          "i(c day): the key is c",
+		"select 1 from i where c = $1 and day < $$today$$":                                                              "i(c day): the key is c",
+		"select 1 from (select coalesce(id, 0) id from i where c = $1 group by rollup (id)) s join l on l.i = s.id":     "i(c id): the key is c; l(i): all keys: no equality on a plain column ties it to the key",
+		"select 1 from i where day >= $1":                                                                               "i(day): all keys; of those, the stored keys for which day >= $1",
+		"select 1 from l join i on i.id = l.i where c = $1 and note <> ''":                                              "i(c id note): if note <> '', the key is c; l(i): looked up through i (where note <> '')",
+		"select 1 from c left join i on i.c = c.id where c.id = $1 and note is null":                                    "c(id): the key is id; i(c note): the key is c",
+		"select 1 from c left join i on i.c = c.id where c.id = $1 and note > 'a'":                                      "c(id): the key is id; i(c note): if note > 'a', the key is c",
+		"select 1 from c left join i on i.c = c.id and rep = 1 where c.id = $1":                                         "c(id rep): the key is id; i(c): the key is c",
+		"select 1 from (select * from i where c = $1 limit 3) s where note = 'a'":                                       "i(c note): the key is c",
+		"select 1 from (select distinct c, total from i) s where c = $1 and scale(total) = 1":                           "i(c total): the key is c",
+		"select 1 from i where c = $1 and day > 'today' and day < current_date + 9 and twice(id) = 4 and random() < id": "i(c day id): the key is c",
+	} {
+		d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: query, Args: []string{"{key}"}})
+		if assert.NoError(t, err, query) {
+			assert.Equal(t, want, describe(d), query)
+		}
+	}
+}
+
+func TestAFilterDoesNotTellApartWhatALooseCollationHasMerged(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	if db.Int("select count(*) from pg_collation where collprovider = 'i'") == 0 {
+		t.Skip("a PostgreSQL without ICU has no such collation")
+	}
+	db.MustExec("create collation loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false); create table tags (c int, name text collate loose)")
+	d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: "select 1 from (select distinct c, name from tags) s where c = $1 and ascii(name) = 65", Args: []string{"{key}"}})
+	require.NoError(t, err)
+	require.Equal(t, "tags(c name): the key is c", describe(d))
+}
+
+func TestARoundedArgumentIsNotTested(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema + "; create domain cents as numeric(10, 0)")
+	d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: "select 1 from i where total <= $1::cents", Args: []string{"{key}.5"}})
+	require.NoError(t, err)
+	require.Nil(t, d.Rules[0].Test)
+}
+
+func TestAFilterHasTheQuerysOwnConstants(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec("create type mood as enum ('calm', 'wild')")
+	for kind, values := range map[string][]string{
+		"int2": {"-32768", "7"}, "int4": {"-2147483648", "70000"}, "int8": {"-1", "9223372036854775807"}, "bool": {"t", "f"},
+		"numeric": {"0", "-1.50", "0.00001", "12345678.90123", "1e20"}, "float8": {"-1.5e-300", "Infinity", "NaN"},
+		"text": {"", `a\''b "r.x" $1`, "größe"}, "varchar": {"v"}, "bpchar": {"c"}, "mood": {"wild"}, "uuid": {"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+		"date": {"1969-07-20", "2026-03-01"}, "timestamp": {"1999-12-31 23:59:59.25"}, "timestamptz": {"2026-03-01 12:00+05:30"}, "interval": {"-1 mon 2 days -00:00:03.5"},
+	} {
+		for _, value := range values {
+			db.MustExec(fmt.Sprintf("drop table if exists t; create table t as select '%s'::%s as x", value, kind))
+			d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: fmt.Sprintf("select 1 from t where x = '%s'::%s", value, kind)})
+			require.NoError(t, err)
+			require.NotEmpty(t, d.Rules[0].Filter, "%s %s", kind, value)
+			require.EqualValues(t, 1, db.Int("select count(*) from t where "+d.Rules[0].Filter.Of("t")), d.Rules[0].Filter)
 		}
 	}
 }

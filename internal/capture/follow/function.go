@@ -12,7 +12,7 @@ import (
 
 var (
 	clockFunction = regexp.MustCompile(`^(now|timeofday|(clock|statement|transaction)_timestamp)$`)
-	clockLiteral  = regexp.MustCompile(`(?i)^'\s*(now|today|tomorrow|yesterday)\b[^']{0,12}'$`)
+	clockLiteral  = regexp.MustCompile(`(?i)^(e?'|\$\w*\$)\s*(\d[^']{0,20}\b)?(now|today|tomorrow|yesterday)\b[^']{0,12}['$]$`)
 	// These built-in functions may read any part of the catalogue.
 	catalogFunction = regexp.MustCompile(`^(pg_has_role|has_\w+_privilege|row_security_active|pg_get_\w+|\w+_description|to_reg\w+|format_type)$`)
 	zoneName        = regexp.MustCompile(`^[A-Za-z][\w/+-]*$`)
@@ -53,7 +53,7 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 	var params []value
 	for _, arg := range args {
 		v := s.value(arg)
-		params = append(params, value{family: v.family, origins: v.origins, isKeys: v.isKeys})
+		params = append(params, value{family: v.family, origins: v.origins, isKeys: v.isKeys, constant: v.constant})
 	}
 	if f.isVariadic || slices.ContainsFunc(args, func(arg *pgtree.Node) bool { return arg.Kind() == "NAMEDARGEXPR" }) {
 		params = nil // they are not in the order of the parameters
@@ -76,6 +76,7 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 	case s.bodyOf(f) == nil || f.isBeingRead:
 		s.refuseUnlessAccepted(f.Table, "is a function that Settle cannot see into")
 	default:
+		s.noteClockLiterals(f.source)
 		f.isBeingRead = true
 		defer func() { f.isBeingRead = false }()
 		root := (&scope{analysis: s.analysis, params: params, role: s.analysis.role}).child(nil)
@@ -114,7 +115,10 @@ func (a *analysis) readDate() {
 // Ageing is what is said of a query whose result changes with the time alone.
 const Ageing = "the query reads the clock, so its value ages while no row changes; set refresh to the age that you can bear"
 
-func (a *analysis) ages() bool {
-	hasClockLiteral := slices.ContainsFunc(sqltext.Postgres.Tokens(a.query.Text), func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) })
-	return !a.query.Refreshes && (a.readsClock || hasClockLiteral)
+func (a *analysis) ages() bool { return !a.query.Refreshes && (a.readsClock || a.hasClockLiteral) }
+
+// noteClockLiterals takes SQL that PostgreSQL reads anew for each rebuild. A 'today' in it is a constant in the tree.
+func (a *analysis) noteClockLiterals(text string) {
+	isClock := func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) }
+	a.hasClockLiteral = a.hasClockLiteral || slices.ContainsFunc(sqltext.Postgres.Tokens(text), isClock)
 }

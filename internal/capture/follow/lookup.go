@@ -9,60 +9,57 @@ import (
 	"github.com/settle/settle/internal/database/sqltext"
 )
 
-// LookupSQL returns the query of a route that has steps. It reads the changed rows from $1, a jsonb
+// HasLookup reports whether the relay has work to do between the row and its keys.
+func (r Route) HasLookup() bool { return len(r.Steps) > 0 || r.Test != nil }
+
+// LookupSQL returns the query of a route that has a lookup. It reads the changed rows from $1, a jsonb
 // array with the texts of each one's Inputs.
 func (r Route) LookupSQL() string {
-	inputs := r.Inputs()
-	text := func(ref Ref) string {
-		if ref.Step == 0 {
-			return fmt.Sprintf("(input.texts ->> %d)", slices.Index(inputs, ref.Column))
-		}
-		return keyform.PostgresSQL(fmt.Sprintf("step%d.%s", ref.Step, sqltext.Name(ref.Column)))
-	}
-	var terms []string
-	for _, part := range r.Template() {
-		if part.Name == "" {
-			terms = append(terms, sqltext.Text(part.Text))
-		} else {
-			terms = append(terms, text(r.Holes[part.Name]))
-		}
-	}
-
-	clauses := []string{"select distinct " + strings.Join(terms, " || "), "from jsonb_array_elements($1) as input (texts)"}
+	clauses := []string{"select distinct " + r.textSQL(), "from jsonb_array_elements($1) as input (texts)"}
 	for i, step := range r.Steps {
-		var links []string
+		var conditions []string
 		for _, link := range step.On {
-			from := fmt.Sprintf("step%d.%s", i, sqltext.Name(link.From))
+			from := r.cellSQL(Ref{Step: i, Column: link.From})
 			if i == 0 {
-				from = text(Ref{Column: link.From}) + "::" + link.Type
+				from += "::" + link.Type
 			}
-			links = append(links, fmt.Sprintf("step%d.%s %s %s", i+1, sqltext.Name(link.Column), link.Operator, from))
+			conditions = append(conditions, fmt.Sprintf("%s %s %s", r.cellSQL(Ref{Step: i + 1, Column: link.Column}), link.Operator, from))
 		}
-		clauses = append(clauses, fmt.Sprintf("join %s as step%d on %s", step.Table.Quoted(), i+1, strings.Join(links, " and ")))
+		if step.Filter != "" {
+			conditions = append(conditions, step.Filter.Of(stepName(i+1)))
+		}
+		clauses = append(clauses, fmt.Sprintf("join %s as %s on %s", step.Table.Quoted(), stepName(i+1), strings.Join(conditions, " and ")))
 	}
 	return strings.Join(clauses, "\n")
 }
 
-// Describe says in words how a changed row reaches its keys.
-func (r Rule) Describe() string {
-	if r.Reach == All {
-		return "all keys: " + r.Why
-	}
-	var through []string
-	for _, step := range r.Steps {
-		through = append(through, step.Table.String())
-	}
-	parts := r.Template()
-	text, _ := parts.Fill(func(name string) (string, error) { return "{" + r.Holes[name].Column + "}", nil })
+func stepName(step int) string { return fmt.Sprint("step", step) }
+
+// cellSQL gives a cell of the changed row as text.
+func (r Route) cellSQL(ref Ref) string {
 	switch {
-	case len(parts) == 0:
-		return "the aggregate has one key"
-	case through != nil && r.Reach == Key:
-		return "looked up through " + strings.Join(through, ", ")
-	case through != nil:
-		return fmt.Sprintf("the %s %s is looked up through %s", r.Reach, text, strings.Join(through, ", "))
-	case len(parts) == 1:
-		text = r.Holes[parts[0].Name].Column
+	case ref.Step == 0:
+		return fmt.Sprintf("(input.texts ->> %d)", slices.Index(r.Inputs(), ref.Column))
+	case slices.Contains(r.Computed, ref.Column):
+		return sqltext.RowSQL(ref.Column).Of(stepName(ref.Step))
 	}
-	return fmt.Sprintf("the %s is %s", r.Reach, text)
+	return stepName(ref.Step) + "." + sqltext.Name(ref.Column)
+}
+
+func (r Route) textSQL() string {
+	var terms []string
+	for _, part := range r.Template() {
+		switch ref := r.Holes[part.Name]; {
+		case part.Name == "":
+			terms = append(terms, sqltext.Text(part.Text))
+		case ref.Step == 0:
+			terms = append(terms, r.cellSQL(ref))
+		default:
+			terms = append(terms, keyform.PostgresSQL(r.cellSQL(ref)))
+		}
+	}
+	if terms == nil {
+		return "''::text" // the prefix of all keys
+	}
+	return strings.Join(terms, " || ")
 }

@@ -2,23 +2,24 @@ package follow
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 
 	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // mostPaths bounds the rules of one scan, which OR and UNION multiply.
 const mostPaths = 16
 
-// A condition is something that a scan's row must meet to bear on a key's value: that
-// a column equals its source, or else all the conditions of any one alternative.
+// A condition is something that a scan's row must meet to bear on a key's value: that a column equals
+// its source, that a column is true, or else all the conditions of any one alternative.
 type condition struct {
 	column   *column
 	source   origin
 	operator string
+	filter   *column
 	anyOf    [][]condition
 }
 
@@ -26,6 +27,16 @@ type condition struct {
 type path struct {
 	holes map[string]place
 	steps []Step
+	// filters must be true of the scan's own row.
+	filters  []*column
+	computed []string // the names of those columns that the steps use
+	// A rare path is that of one branch of an OR, which only some rows take: those of its own scan, or of one on the way.
+	isRare, isRareAhead bool
+}
+
+// filter joins those that a trigger can work out.
+func (p path) filter() sqltext.RowSQL {
+	return allOf(slices.DeleteFunc(slices.Clone(p.filters), (*column).needsKey))
 }
 
 type place struct {
@@ -54,7 +65,11 @@ func (f pathFinder) worthOf(paths []path) worth {
 	w := worth{precision: math.MaxInt, paths: len(paths)}
 	for _, p := range paths {
 		if reach, _ := f.keys.target(p.refs()); reach != Key {
-			w.precision = min(w.precision, len(p.holes))
+			precision := 2 * len(p.holes)
+			if p.isRare || p.isRareAhead {
+				precision++
+			}
+			w.precision = min(w.precision, precision)
 		}
 		w.steps = max(w.steps, len(p.steps))
 	}
@@ -103,7 +118,7 @@ func pinColumns(scans []*scan) {
 // hole returns the part of the key that the condition's column equals, if it spells one.
 func (c condition) hole() string {
 	switch {
-	case c.anyOf != nil || c.column.kind == keyform.Unknown:
+	case c.column == nil || c.column.kind == keyform.Unknown:
 		return ""
 	case c.source.scan != nil:
 		return c.source.scan.pinned[c.source.column]
@@ -114,10 +129,13 @@ func (c condition) hole() string {
 // choose returns the best paths that the conditions allow. One with no holes reaches all keys.
 func (f pathFinder) choose(conditions []condition) []path {
 	own := path{holes: map[string]place{}}
-	equalities := slices.DeleteFunc(slices.Clone(conditions), func(c condition) bool { return c.anyOf != nil })
-	for _, c := range equalities {
+	certain := slices.DeleteFunc(slices.Clone(conditions), func(c condition) bool { return c.anyOf != nil })
+	for _, c := range certain {
 		if _, isKnown := own.holes[c.hole()]; c.hole() != "" && !isKnown {
 			own.holes[c.hole()] = place{column: c.column}
+		}
+		if c.filter != nil && !slices.Contains(own.filters, c.filter) {
+			own.filters = append(own.filters, c.filter)
 		}
 	}
 
@@ -125,11 +143,14 @@ func (f pathFinder) choose(conditions []condition) []path {
 	for _, c := range conditions {
 		var paths []path
 		for _, alternative := range c.anyOf {
-			paths = append(paths, f.choose(slices.Concat(equalities, alternative))...)
+			for _, p := range f.choose(slices.Concat(certain, alternative)) {
+				p.isRare = p.isRare || len(p.filters) > len(own.filters)
+				paths = append(paths, p)
+			}
 		}
 		if next := c.source.scan; next != nil {
 			for _, onward := range next.paths {
-				paths = append(paths, own.through(next, equalities, onward))
+				paths = append(paths, own.through(next, certain, onward))
 			}
 		}
 		if len(paths) > 0 && f.worthOf(paths).beats(f.worthOf(best)) {
@@ -140,18 +161,21 @@ func (f pathFinder) choose(conditions []condition) []path {
 }
 
 // through returns the path that goes to next by all equalities with it, and on from there.
-func (p path) through(next *scan, equalities []condition, onward path) path {
-	first := Step{Table: next.relation.Table}
-	for _, c := range equalities {
+func (p path) through(next *scan, conditions []condition, onward path) path {
+	first, computed := Step{Table: next.relation.Table, Filter: onward.filter()}, slices.Clone(onward.computed)
+	for _, c := range conditions {
 		if c.source.scan != next {
 			continue
 		}
 		link := Link{Column: c.source.column.name, Operator: c.operator, From: c.column.name, Type: c.column.baseType.quoted}
 		if !slices.Contains(first.On, link) {
-			first.On = append(first.On, link)
+			first.On, computed = append(first.On, link), append(computed, computedNames(c.source.column, c.column)...)
 		}
 	}
-	longer := path{holes: map[string]place{}, steps: append([]Step{first}, onward.steps...)}
+	longer := path{
+		holes: map[string]place{}, steps: append([]Step{first}, onward.steps...), filters: p.filters, computed: computed,
+		isRareAhead: onward.isRareAhead || onward.isRare && first.Filter != "",
+	}
 	for name, at := range onward.holes {
 		longer.holes[name] = place{at.step + 1, at.column}
 	}
@@ -159,19 +183,11 @@ func (p path) through(next *scan, equalities []condition, onward path) path {
 	return longer
 }
 
-func (s *scan) whyUntied() string {
-	if s.behind != "" {
-		return "no condition reaches it past " + s.behind
-	}
-	for _, c := range s.conditions {
-		switch {
-		case c.anyOf != nil:
-			return "a branch of an OR or a UNION does not lead to the key"
-		case c.source.scan != nil:
-			return fmt.Sprintf("it joins %s, which does not lead to the key", c.source.scan.relation.Table)
-		case c.column.kind == keyform.Unknown:
-			return fmt.Sprintf("equal values of the type of %s may be written differently", c.column.name)
+func computedNames(columns ...*column) (names []string) {
+	for _, c := range columns {
+		if c.formula != nil {
+			names = append(names, c.name)
 		}
 	}
-	return "no equality on a plain column ties it to the key"
+	return names
 }

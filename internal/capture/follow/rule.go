@@ -2,8 +2,11 @@ package follow
 
 import (
 	"cmp"
-	"maps"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/capture/keyform"
@@ -30,8 +33,11 @@ type Rule struct {
 	// An UPDATE counts if it changes one of Columns, or with AnyUpdate always.
 	Columns   []string `json:"columns"`
 	AnyUpdate bool     `json:"any_update,omitempty"`
+	// Filter leaves out the rows of which it is not true.
+	Filter sqltext.RowSQL `json:"filter,omitempty"`
 	Route
-	Why string `json:"-"` // it reaches all
+	Why    string `json:"-"` // it reaches all
+	Advice string `json:"-"` // on what may help then
 }
 
 // A Route is how a row becomes a key, a prefix or a tag.
@@ -40,6 +46,9 @@ type Route struct {
 	Text  string         `json:"text,omitempty"` // a template
 	Holes map[string]Ref `json:"holes,omitempty"`
 	Steps []Step         `json:"steps,omitempty"` // of its lookup, if it needs one
+	Test  *Test          `json:"test,omitempty"`
+	// Computed lists those of the columns in Holes and Steps that are a sqltext.RowSQL, and no name.
+	Computed []string `json:"computed,omitempty"`
 }
 
 // A Table is named in full.
@@ -66,8 +75,9 @@ type Ref struct {
 
 // A Step finds the rows of a table that join those of the step before.
 type Step struct {
-	Table Table  `json:"table"`
-	On    []Link `json:"on"`
+	Table  Table          `json:"table"`
+	On     []Link         `json:"on"`
+	Filter sqltext.RowSQL `json:"filter,omitempty"`
 }
 
 // A Link is one equality of a Step.
@@ -99,36 +109,46 @@ func (r Route) Inputs() (columns []string) {
 	return slices.Compact(slices.Sorted(slices.Values(columns)))
 }
 
-func (r Route) equals(other Route) bool {
-	sameStep := func(a, b Step) bool { return a.Table == b.Table && slices.Equal(a.On, b.On) }
-	return r.Reach == other.Reach && r.Text == other.Text && maps.Equal(r.Holes, other.Holes) && slices.EqualFunc(r.Steps, other.Steps, sameStep)
+// Digest is the same for routes that take a row to the same keys.
+func (r Route) Digest() string {
+	text, _ := json.Marshal(r) //nolint:errchkjson // texts and numbers always encode
+	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }
 
 // Covers reports whether r invalidates all that other would.
 func (r Rule) Covers(other Rule) bool {
 	lacksColumn := slices.ContainsFunc(other.Columns, func(column string) bool { return !slices.Contains(r.Columns, column) })
 	seesUpdates := r.AnyUpdate || !other.AnyUpdate && !lacksColumn
-	return r.Table == other.Table && seesUpdates && (r.Reach == All || r.equals(other.Route))
+	seesRows := r.Table == other.Table && (r.Filter == "" || r.Filter == other.Filter)
+	return seesRows && seesUpdates && (r.Reach == All && !r.HasLookup() || r.Digest() == other.Digest())
 }
 
-// addRules makes a rule of each scan's paths. Those that differ only in their columns become one.
-func (d *Derivation) addRules(scans []*scan, keys keyLayout) {
+// addRules makes a rule of each scan's paths. Those that differ only in their columns and filters become one.
+func (d *Derivation) addRules(q Query, scans []*scan, keys keyLayout) {
 	findPaths(scans, keys)
+	places, filters := map[string]int{}, map[int][]string{}
 	for _, s := range scans {
 		for _, p := range s.paths {
-			rule := Rule{Table: s.relation.Table, Route: d.routeOf(p, keys)}
-			i := slices.IndexFunc(d.Rules, func(other Rule) bool { return other.Table == rule.Table && other.equals(rule.Route) })
-			if i < 0 {
-				i, d.Rules = len(d.Rules), append(d.Rules, rule)
+			rule := Rule{Table: s.relation.Table, Route: d.routeOf(q, p, keys)}
+			id := rule.Table.Quoted() + rule.Digest()
+			if _, exists := places[id]; !exists {
+				places[id], d.Rules = len(d.Rules), append(d.Rules, rule)
 			}
+			i := places[id]
 			merged := &d.Rules[i]
 			for column := range s.reads {
 				merged.Columns = append(merged.Columns, column.name)
 			}
 			merged.Columns = slices.Compact(slices.Sorted(slices.Values(merged.Columns)))
-			if merged.AnyUpdate = merged.AnyUpdate || s.readsWholeRow; rule.Reach == All {
-				merged.Why = cmp.Or(merged.Why, s.whyUntied())
+			merged.AnyUpdate, filters[i] = merged.AnyUpdate || s.readsWholeRow, append(filters[i], string(p.filter()))
+			if rule.Reach == All && !rule.HasLookup() && merged.Why == "" {
+				merged.Why, merged.Advice = s.whyUntied()
 			}
+		}
+	}
+	for i, alternatives := range filters {
+		if !slices.Contains(alternatives, "") {
+			d.Rules[i].Filter = sqltext.RowSQL(strings.Join(slices.Compact(slices.Sorted(slices.Values(alternatives))), " or "))
 		}
 	}
 	slices.SortStableFunc(d.Rules, func(a, b Rule) int {
@@ -136,7 +156,7 @@ func (d *Derivation) addRules(scans []*scan, keys keyLayout) {
 	})
 }
 
-func (d *Derivation) routeOf(p path, keys keyLayout) Route {
+func (d *Derivation) routeOf(q Query, p path, keys keyLayout) Route {
 	reach, text := keys.target(p.refs())
 	route := Route{Reach: reach, Text: text.String()}
 	for name, place := range p.holes {
@@ -145,14 +165,21 @@ func (d *Derivation) routeOf(p path, keys keyLayout) Route {
 			d.Compared[name] = append(d.Compared[name], kind)
 		}
 	}
+	needsSteps := reach != Key && p.isRareAhead
 	for _, name := range text.Names() {
 		if route.Holes == nil {
 			route.Holes = map[string]Ref{}
 		}
-		if route.Holes[name] = p.refs()[name]; route.Holes[name].Step > 0 {
-			route.Steps = p.steps
-		}
+		route.Holes[name], route.Computed = p.refs()[name], append(route.Computed, computedNames(p.holes[name].column)...)
+		needsSteps = needsSteps || p.holes[name].step > 0
 	}
+	if needsSteps {
+		route.Steps, route.Computed = p.steps, append(route.Computed, p.computed...)
+	}
+	if reach != Key {
+		route.Test = q.testOf(p, text)
+	}
+	route.Computed = slices.Compact(slices.Sorted(slices.Values(route.Computed)))
 	return route
 }
 

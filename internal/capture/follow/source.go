@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/settle/settle/internal/capture/follow/pgtree"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // The values of RANGETBLENTRY's rtekind.
@@ -94,7 +95,7 @@ func (s *scope) readRelation(r *relation) func(int64) value {
 }
 
 func (s *scope) readTable(r *relation) func(int64) value {
-	table := &scan{relation: r, reads: map[*column]bool{}, pinned: map[*column]string{}}
+	table := &scan{relation: r, reads: map[*column]bool{}, computed: map[sqltext.RowSQL]*column{}, pinned: map[*column]string{}}
 	s.scans = append(s.scans, table)
 	columns := func(number int64) value {
 		c := r.columns[number]

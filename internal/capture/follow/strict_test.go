@@ -35,9 +35,9 @@ func store(t *testing.T, query string) storedQuery {
 func (q storedQuery) rules(tree string) ([]Rule, error) {
 	q.err = nil
 	a := newAnalysis(q.catalog, Query{Args: []string{"{key}"}})
-	a.readStatement(only(pgtree.Parse(tree, q.fail)))
+	a.readStatement(only(pgtree.Parse(tree, q.fail)), keyLayout{})
 	d := Derivation{Compared: map[string][]keyform.Kind{}}
-	d.addRules(a.scans, keyLayout{})
+	d.addRules(a.query, a.scans, keyLayout{})
 	return d.Rules, q.err
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/settle/settle/internal/base/template"
 	"github.com/settle/settle/internal/capture/follow/pgtree"
 	"github.com/settle/settle/internal/capture/keyform"
+	"github.com/settle/settle/internal/database/sqltext"
 )
 
 // A value is what is known of an expression. The zero value knows nothing.
@@ -17,8 +18,9 @@ type value struct {
 	// targets are columns whose rows matter only through rows in which the value is theirs.
 	// So a condition on the value is one on each of them.
 	targets  []target
-	isKeys   bool   // it is the array of a batch
-	obstacle string // why it has no origins, if there is something to say
+	constant *formula // if it needs no row, but perhaps the query's arguments
+	isKeys   bool     // it is the array of a batch
+	obstacle string   // why it has no origins, if there is something to say
 }
 
 // An origin is a part of the key, or a column.
@@ -32,7 +34,13 @@ type target struct {
 	scan   *scan
 	column *column
 	source *source // through which it is seen
+
+	wasOptional bool // an earlier source was
+	isAlike     bool // the value may only be equal to the column's, as 1.5 is to 1.50
 }
+
+// mayBeMadeUp reports whether an outer join may give a NULL in the column's place.
+func (t target) mayBeMadeUp() bool { return t.wasOptional || t.source.isOptional }
 
 func valueOfHole(hole string) value {
 	switch hole {
@@ -55,11 +63,22 @@ func (v value) element() value {
 // from returns v as it is seen through a source.
 func (v value) from(s *source) value {
 	v.targets = slices.Clone(v.targets)
-	for i := range v.targets {
-		v.targets[i].source = s
+	for i, t := range v.targets {
+		v.targets[i].source, v.targets[i].wasOptional = s, t.source != nil && t.mayBeMadeUp()
 	}
 	return v
 }
+
+// merged returns v as the output of a query in which one row may stand for others that are equal to it.
+func (v value) merged() value {
+	v.targets = slices.DeleteFunc(slices.Clone(v.targets), func(t target) bool { return t.column.formula != nil && !t.column.isExact() })
+	for i, t := range v.targets {
+		v.targets[i].isAlike = t.isAlike || !t.column.isExact()
+	}
+	return v
+}
+
+func (v value) isArgument() bool { return v.constant != nil && v.constant.needsKey }
 
 // behind returns v for where a condition on it says nothing of its rows.
 func (v value) behind(obstacle string) value {
@@ -72,7 +91,7 @@ func (v value) behind(obstacle string) value {
 
 // as returns v with a type that keeps its values apart as before, and otherwise nothing.
 func (v value) as(t *sqlType) value {
-	isRoundedKey := t.rounds && (v.isKeys || v.isOnlyHoles()) // which then equals a row that spells another
+	isRoundedKey := t.rounds && (v.isKeys || v.isOnlyHoles() || v.isArgument()) // which then equals a row that spells another
 	if isRoundedKey || v.family != "" && v.family != t.family {
 		return value{obstacle: v.obstacle}
 	}
@@ -104,8 +123,37 @@ func anyOfValues(alternatives []value) (v value) {
 func (s *scope) value(node *pgtree.Node) value {
 	v, isRead := s.values[node]
 	if !isRead && (node.Kind() != "" || len(node.Parts()) > 0) {
-		v = s.readValue(node)
+		v = s.withFormula(node, s.readValue(node))
 		s.values[node] = v
+	}
+	return v
+}
+
+// withFormula adds what can be written of a node as SQL.
+func (s *scope) withFormula(node *pgtree.Node, v value) value {
+	switch node.Kind() {
+	case "CONST":
+		if literal := s.literalOf(node); literal != "" {
+			v.constant = &formula{sql: sqltext.RowSQL(literal), isAtom: true}
+		}
+	case "PARAM":
+		if node.Int("paramkind") != queryParam || s.sqlType(node.Int("paramtype")).kind == keyform.Time && !s.query.sharesZone() {
+			v.constant = nil
+		}
+	case "VAR":
+		v.constant, v.targets = nil, slices.Clone(v.targets) // an outer join may have put NULL in a constant's place
+		for i := 0; i < len(v.targets) && !s.isDeterministic(node.Int("varcollid")); i++ {
+			v.targets[i].isAlike = true
+		}
+	default:
+		if v.constant = nil; v.targets != nil { // a cast that keeps the column
+			return v
+		}
+		computed := s.compute(node)
+		if computed.targets != nil {
+			return computed
+		}
+		v.constant = computed.constant
 	}
 	return v
 }

@@ -52,7 +52,14 @@ func DerivedTarget(aggregate, id string) (target template.Target, isDerived bool
 }
 
 func lookupName(route follow.Route) string {
-	return fmt.Sprintf("%s%.8x_%s", lookupPrefix, sha256.Sum256([]byte(route.LookupSQL())), route.Reach)
+	reach, identity := route.Reach, route.LookupSQL()
+	if reach == follow.All { // it finds the empty prefix, or nothing
+		reach = follow.Prefix
+	}
+	if route.Test != nil {
+		identity += route.Digest()
+	}
+	return fmt.Sprintf("%s%.8x_%s", lookupPrefix, sha256.Sum256([]byte(identity)), reach)
 }
 
 // triggerRuleOf returns what a trigger must do for a rule.
@@ -61,14 +68,27 @@ func triggerRuleOf(aggregate string, rule follow.Rule) trigger.Rule {
 	for i, part := range text {
 		text[i].Name = rule.Holes[part.Name].Column
 	}
-	target := targetOf(aggregate, rule.Reach, text)
-	if len(rule.Steps) > 0 {
-		target.Lookup = &template.Lookup{ID: lookupName(rule.Route)}
-		for _, column := range rule.Inputs() {
-			target.Lookup.Args = append(target.Lookup.Args, template.Template{{Name: column}})
-		}
+	made := trigger.Rule{
+		Target: targetOf(aggregate, rule.Reach, text), Columns: rule.Columns, AnyUpdate: rule.AnyUpdate, Filter: rule.Filter, Computed: rule.Computed,
 	}
-	return trigger.Rule{Target: target, Columns: rule.Columns, AnyUpdate: rule.AnyUpdate}
+	if !rule.HasLookup() {
+		return made
+	}
+	args := rule.Inputs()
+	if rule.Test != nil {
+		args, made.Tested = append(args, rule.Test.Columns...), len(rule.Test.Columns)
+	}
+	made.Target.All, made.Target.Lookup = false, &template.Lookup{ID: lookupName(rule.Route)}
+	for _, column := range args {
+		made.Target.Lookup.Args = append(made.Target.Lookup.Args, template.Template{{Name: column}})
+	}
+	return made
+}
+
+// A Tested is a route that has a Test, and the query that it is of.
+type Tested struct {
+	follow.Route
+	Query follow.Query
 }
 
 // tables gathers the rules by table, in a fixed order.
@@ -91,7 +111,7 @@ func (b ruleBook) lookups() map[string]follow.Route {
 	routes := map[string]follow.Route{}
 	for _, rules := range b {
 		for _, rule := range rules {
-			if len(rule.Steps) > 0 {
+			if rule.HasLookup() {
 				routes[lookupName(rule.Route)] = rule.Route
 			}
 		}

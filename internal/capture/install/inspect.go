@@ -30,9 +30,10 @@ type Findings struct {
 
 	Forms         map[string]*keyform.Set // by aggregate
 	Shapes        map[ShapeID]string
-	HasLookups    bool // their table is there
-	HasFleetTable bool // and the relay may read it
-	HasNeedsTable bool // likewise
+	Tested        map[string]map[string]Tested // by aggregate, and by the name of the lookup
+	HasLookups    bool                         // their table is there
+	HasFleetTable bool                         // and the relay may read it
+	HasNeedsTable bool                         // likewise
 
 	// Needs are the spec's, by ID. There are none if the relay cannot record them.
 	Needs map[string]Need
@@ -99,7 +100,7 @@ func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector 
 // Inspect changes nothing. An error means that it could not tell.
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
 	f := &Findings{
-		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{},
+		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{}, Tested: map[string]map[string]Tested{},
 		partitioned: map[string]bool{}, hasFamily: map[string]bool{}, tables: map[string]bool{}, derived: ruleBook{},
 	}
 	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectNeeds, in.inspectGrants} {

@@ -38,7 +38,12 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 		}
 		in.addFollowedForms(f, q, d)
 
-		f.derived[q.Aggregate] = d.Rules
+		f.derived[q.Aggregate], f.Tested[q.Aggregate] = d.Rules, map[string]Tested{}
+		for _, rule := range d.Rules {
+			if rule.Test != nil {
+				f.Tested[q.Aggregate][lookupName(rule.Route)] = Tested{rule.Route, q}
+			}
+		}
 	}
 	if !in.spec.FromLog {
 		return in.inspectInstalled(ctx, f)

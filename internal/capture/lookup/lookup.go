@@ -87,7 +87,7 @@ func (f *Finder) Run(ctx context.Context, target template.Target, runs []Args) (
 		if err != nil {
 			return nil, err
 		}
-		return f.query(ctx, db, target, spec.Query, query, args)
+		return f.query(ctx, db, target, spec.Query, statement{text: query, args: args})
 	})
 }
 
@@ -95,8 +95,23 @@ func (f *Finder) Run(ctx context.Context, target template.Target, runs []Args) (
 func (f *Finder) Call(ctx context.Context, db *database.DB, query string, target template.Target, runs []Args) ([]event.Invalidation, error) {
 	return inChunks(target, runs, 10*argsPerQuery, func(some []Args) ([]event.Invalidation, error) {
 		list, _ := json.Marshal(some) //nolint:errchkjson // texts always encode
-		return f.query(ctx, db, target, query, query, []any{string(list)})
+		return f.query(ctx, db, target, query, statement{text: query, args: []any{string(list)}})
 	})
+}
+
+// Sift runs a PostgreSQL query that takes the runs and some candidates as two JSON arrays, and returns an aggregate's keys.
+func (f *Finder) Sift(ctx context.Context, db *database.DB, query string, settings []database.Setting, aggregate string, runs []Args, candidates [][]string) ([]event.Invalidation, error) {
+	rows, _ := json.Marshal(distinct(runs)) //nolint:errchkjson // texts always encode
+	keys, _ := json.Marshal(candidates)     //nolint:errchkjson // likewise
+	target := template.Target{Aggregate: aggregate, Key: template.Template{{Name: template.KeyName}}}
+	return f.query(ctx, db, target, query, statement{query, []any{string(rows), string(keys)}, settings})
+}
+
+// A statement is a query with all that it takes to run it.
+type statement struct {
+	text     string
+	args     []any
+	settings []database.Setting // on PostgreSQL
 }
 
 // inChunks gathers what find returns for the distinct runs. Once that is all keys, it asks no more.
@@ -151,7 +166,7 @@ func repeat(dialect database.Dialect, query string, runs []Args) (repeated strin
 var errResting = fmt.Errorf("it took over %v, and rests for %v; does it lack an index?", timeout, restAfterTimeout)
 
 // query tries twice, since a connection may have broken while it was idle.
-func (f *Finder) query(ctx context.Context, db *database.DB, target template.Target, name, query string, args []any) (found []event.Invalidation, err error) {
+func (f *Finder) query(ctx context.Context, db *database.DB, target template.Target, name string, query statement) (found []event.Invalidation, err error) {
 	f.mu.Lock()
 	maps.DeleteFunc(f.resting, func(_ string, until time.Time) bool { return time.Now().After(until) })
 	_, isResting := f.resting[name]
@@ -163,7 +178,7 @@ func (f *Finder) query(ctx context.Context, db *database.DB, target template.Tar
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for range 2 {
-		err = withKeyRows(limited, db, query, args, func(rows *sql.Rows) (err error) {
+		err = withKeyRows(limited, db, query, func(rows *sql.Rows) (err error) {
 			found, err = invalidationsOf(db.Dialect, rows, target)
 			return err
 		})
@@ -181,22 +196,23 @@ func (f *Finder) query(ctx context.Context, db *database.DB, target template.Tar
 
 // withKeyRows is withRows for cells that become keys. SQLite's driver makes a time of any text
 // in a column of dates, whatever its spelling. A plus before the column hides its type.
-func withKeyRows(ctx context.Context, db *database.DB, query string, args []any, read func(*sql.Rows) error) error {
+func withKeyRows(ctx context.Context, db *database.DB, query statement, read func(*sql.Rows) error) error {
 	if db.Dialect != database.SQLite {
-		return withRows(ctx, db, query, args, read)
+		return withRows(ctx, db, query, read)
 	}
-	source := " from (" + sqltext.SQLite.Trim(query) + "\n)"
-	columns, err := database.ColumnNames(ctx, db, "select *"+source+" limit 0", args...)
+	source := " from (" + sqltext.SQLite.Trim(query.text) + "\n)"
+	columns, err := database.ColumnNames(ctx, db, "select *"+source+" limit 0", query.args...)
 	if err != nil {
 		return err
 	}
 	for i, name := range columns {
 		columns[i] = fmt.Sprintf("+%s as %[1]s", sqltext.Name(name))
 	}
-	return withRows(ctx, db, "select "+strings.Join(columns, ", ")+source, args, read)
+	query.text = "select " + strings.Join(columns, ", ") + source
+	return withRows(ctx, db, query, read)
 }
 
-func withRows(ctx context.Context, db *database.DB, query string, args []any, read func(*sql.Rows) error) error {
+func withRows(ctx context.Context, db *database.DB, query statement, read func(*sql.Rows) error) error {
 	var on database.Querier = db
 	if db.Dialect == database.Postgres {
 		tx, err := db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
@@ -208,9 +224,14 @@ func withRows(ctx context.Context, db *database.DB, query string, args []any, re
 		if _, err := tx.ExecContext(ctx, "set local row_security = off; "+database.Assignments(database.KeyStyles, "set local %s = '%s'", "; ")); err != nil {
 			return err
 		}
+		for _, setting := range query.settings {
+			if _, err := tx.ExecContext(ctx, "select set_config($1, $2, true)", setting.Name, setting.Value); err != nil {
+				return err
+			}
+		}
 		on = tx
 	}
-	rows, err := on.QueryContext(ctx, query, args...)
+	rows, err := on.QueryContext(ctx, query.text, query.args...)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (f *Finder) Try(ctx context.Context, target template.Target) (form keyform.
 		return form, err
 	}
 	var columns []*sql.ColumnType
-	err = withRows(ctx, db, "select * from ("+query+") as tried limit 0", args, func(rows *sql.Rows) (err error) {
+	err = withRows(ctx, db, statement{text: "select * from (" + query + ") as tried limit 0", args: args}, func(rows *sql.Rows) (err error) {
 		columns, err = rows.ColumnTypes()
 		return err
 	})
@@ -136,7 +136,7 @@ func kindOf(ctx context.Context, db *database.DB, typeName string) (kind keyform
 // Keys yields the one column of a query's rows, spelled as keys. It leaves out NULL.
 func Keys(ctx context.Context, db *database.DB, query string) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		err := withKeyRows(ctx, db, query, nil, func(rows *sql.Rows) error {
+		err := withKeyRows(ctx, db, statement{text: query}, func(rows *sql.Rows) error {
 			columns, err := rows.ColumnTypes()
 			if err != nil || len(columns) != 1 {
 				return cmp.Or(err, fmt.Errorf("the query returns %d columns; select only the key", len(columns)))

@@ -108,7 +108,7 @@ func (r *Relay) sendFound(ctx context.Context, found []wal.Found) error {
 func appendRows(rows []row, rule trigger.Rule, f wal.Found) []row {
 	target := rule.Target
 	all := event.Invalidation{Aggregate: target.Aggregate, All: true, Reason: f.Cause}
-	if f.IsAll || target.All {
+	if f.IsAll || target.All && len(f.Texts) > 0 {
 		return append(rows, row{inv: all})
 	}
 	for _, text := range f.Texts {

@@ -68,7 +68,11 @@ func (r *Relay) lookUp(ctx context.Context, rows []row) ([]event.Invalidation, e
 		if uninstalled := r.logLookups.Load(); uninstalled != nil {
 			query = cmp.Or((*uninstalled)[id], query)
 		}
-		return r.finder.Call(ctx, r.db, query, target, runs)
+		found, err := r.finder.Call(ctx, r.db, query, target, runs)
+		if tested, isTested := r.watch.latest.Load().Tested[target.Aggregate][id]; isTested && err == nil {
+			found = r.narrow(ctx, tested, runs, found)
+		}
+		return found, err
 	}
 	for _, rule := range r.spec.Rules() {
 		if rule.Target.Lookup != nil && rule.Target.Lookup.ID == id {

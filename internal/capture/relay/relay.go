@@ -49,6 +49,7 @@ type Relay struct {
 	logState        *outage
 	logLookups      atomic.Pointer[map[string]string] // see install.LogRules
 	lookupFaults    lookupFaults
+	floods          floods
 	watch           watch
 	holder          holder
 	alsoFed         alsoFed
@@ -71,6 +72,7 @@ func New(name string, db *database.DB, spec install.Spec, finder *lookup.Finder,
 	r.outbox = newPump(r, outboxRows{}, r.dialect.lanes, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
 	r.logState = r.newOutage("the log")
+	r.floods.bulks = map[string]*bulk{}
 	r.watch.inspector = install.NewInspector(db, spec, finder)
 	dependency := fleet.Dependency{Kind: fleet.OutboxDependency, Name: name, Targets: install.EveryAggregate, Fed: spec.Fed()}
 	dependency.Wiring = store.Digest([]any{db.Address, dependency.Fed, spec.Digest()})

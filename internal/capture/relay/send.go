@@ -27,7 +27,7 @@ func (r *Relay) sendRows(ctx context.Context, rows []row) (sent []row, err error
 
 // deliver sends the invalidations of some rows, and returns the rows that are done with.
 func (r *Relay) deliver(ctx context.Context, rows []row, invs []event.Invalidation, forms spellings) (sent []row, err error) {
-	invs, misspelt := forms.widen(invs)
+	invs, misspelt := forms.widen(r.stemFloods(ctx, invs))
 	refused, err := r.emit(ctx, invs)
 	bad := slices.DeleteFunc(slices.Clone(rows), func(next row) bool { return next.fault == nil })
 	if err == nil && len(bad)+len(misspelt) > 0 {

@@ -12,8 +12,12 @@ import (
 
 var postgres = dialect{literal: sqltext.Text, concat: joinedByBars, array: "json_build_array(%s)::text"}
 
-// mostTexts bounds what one statement's trigger holds in memory. Past it, all keys are invalidated.
-const mostTexts = 1_000_000
+const (
+	// MostTexts bounds what one statement gives a rule. Past it, all keys are invalidated.
+	MostTexts = 100_000
+	// mostTested bounds the texts that keep their tested arguments. A time would make one of each row.
+	mostTested = 1000
+)
 
 // mostMarks is how many of its last writes a transaction remembers, where a trigger fires for each row.
 const mostMarks = 100
@@ -30,8 +34,19 @@ func (t *Table) function() string {
 	return fmt.Sprintf("settle_%s_%.36s_%s", family, readable, t.hash())
 }
 
-func columnOf(row string) textOf {
-	return func(column string) string { return "(" + keyform.PostgresSQL(row+"."+sqltext.Name(column)) + ")" }
+// textIn returns the SQL for what a row gives the rule, which is NULL if it gives nothing.
+func (r Rule) textIn(row string) string {
+	text := postgres.text(r, func(column string) string {
+		value := row + "." + sqltext.Name(column)
+		if slices.Contains(r.Computed, column) {
+			value = sqltext.RowSQL(column).Of(row)
+		}
+		return "(" + keyform.PostgresSQL(value) + ")"
+	})
+	if r.Filter == "" {
+		return text
+	}
+	return fmt.Sprintf("case when %s then %s end", r.Filter.Of(row), text)
 }
 
 // image returns the rule's columns as one text, because some types (json) have no equality.
@@ -46,15 +61,16 @@ func (t *Table) body() string {
 	var declarations, variables, onRow, onInsert, onDelete, onUpdate, writes, areTooMany []string
 	isLost, foundBy := "tg_op = 'TRUNCATE'", map[string]string{}
 	for _, route := range groupBy(t.Rules, Rule.route) {
-		for i, alike := range groupBy(route, Rule.work) {
+		for _, alike := range groupBy(route, Rule.work) {
 			rule, found := alike[0], fmt.Sprint("found", len(variables)+1)
 			foundBy[rule.work()], variables, declarations = found, append(variables, found), append(declarations, found+" text[];")
-			onRow, onUpdate = append(onRow, foundInRow(found, rule)), append(onUpdate, foundInUpdate(found, rule))
-			areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, mostTexts))
-			if i == 0 {
-				onInsert, onDelete = append(onInsert, foundIn(found, rule, "new_rows")), append(onDelete, foundIn(found, rule, "old_rows"))
+			onRow, onUpdate = append(onRow, foundInRow(found, rule)), append(onUpdate, bounded(foundInUpdate, found, rule))
+			areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, MostTexts))
+			first := route[slices.IndexFunc(route, func(other Rule) bool { return other.Filter == rule.Filter })]
+			if first.work() == rule.work() {
+				onInsert, onDelete = append(onInsert, bounded(foundIn("new_rows"), found, rule)), append(onDelete, bounded(foundIn("old_rows"), found, rule))
 			} else { // they differ only in which UPDATEs count
-				same := found + " := " + foundBy[route[0].work()] + ";"
+				same := found + " := " + foundBy[first.work()] + ";"
 				onInsert, onDelete = append(onInsert, same), append(onDelete, same)
 			}
 		}
@@ -108,9 +124,12 @@ end
 		postgres.literal(t.function()+shortHash(strings.Join(writes, ""))), strings.Join(variables, ", "), mostMarks, lines(4, writes...))
 }
 
-// foundInRow relies on the row that an INSERT or a DELETE lacks reading as NULL.
+// foundInRow relies on the row that an INSERT or a DELETE lacks reading as NULL, unless an expression could make something of that.
 func foundInRow(found string, rule Rule) string {
-	before, after := postgres.text(rule, columnOf("old")), postgres.text(rule, columnOf("new"))
+	before, after := rule.textIn("old"), rule.textIn("new")
+	if rule.Filter != "" || rule.Computed != nil || rule.Tested > 0 {
+		before, after = "case when tg_op <> 'INSERT' then "+before+" end", "case when tg_op <> 'DELETE' then "+after+" end"
+	}
 	assignment := fmt.Sprintf("%s := array[%s, nullif(%s, %[2]s)];", found, before, after)
 	if rule.AnyUpdate {
 		return assignment
@@ -118,21 +137,40 @@ func foundInRow(found string, rule Rule) string {
 	return fmt.Sprintf("if tg_op <> 'UPDATE' or %s <> %s then %s end if;", image("old", rule), image("new", rule), assignment)
 }
 
-func foundIn(found string, rule Rule, rows string) string {
-	return fmt.Sprintf("%s := array(select distinct %s from %s as r limit %d);", found, postgres.text(rule, columnOf("r")), rows, mostTexts)
+// A finder returns the statement that puts a rule's texts in the variable found.
+type finder func(found string, rule Rule) string
+
+func bounded(find finder, found string, rule Rule) string {
+	statement := find(found, rule)
+	if rule.Tested > 0 {
+		lookup := *rule.Target.Lookup
+		lookup.Args = lookup.Args[:len(lookup.Args)-rule.Tested]
+		rule.Target.Lookup, rule.Tested = &lookup, 0
+		statement += fmt.Sprintf(" if cardinality(%s) > %d then %s end if;", found, mostTested, find(found, rule))
+	}
+	if rule.Filter != "" { // so that nothing is left to write
+		statement += fmt.Sprintf(" if %s = '{null}' then %[1]s := null; end if;", found)
+	}
+	return statement
+}
+
+func foundIn(rows string) finder {
+	return func(found string, rule Rule) string {
+		return fmt.Sprintf("%s := array(select distinct %s from %s as r limit %d);", found, rule.textIn("r"), rows, MostTexts)
+	}
 }
 
 // foundInUpdate pairs old rows with new ones by their place: two that are alike have the same hash,
 // and cancel out. A join would be planned once, perhaps for one row, and then take for ever on many.
 func foundInUpdate(found string, rule Rule) string {
-	text := postgres.text(rule, columnOf("r"))
+	text := rule.textIn("r")
 	switch {
 	case rule.AnyUpdate:
-		return fmt.Sprintf("%s := array(select %s from old_rows as r union select %[2]s from new_rows as r limit %d);", found, text, mostTexts)
+		return fmt.Sprintf("%s := array(select %s from old_rows as r union select %[2]s from new_rows as r limit %d);", found, text, MostTexts)
 	case len(rule.Columns) == 0:
 		return "null;"
 	}
 	side := fmt.Sprintf("select %s, hashtextextended(%s, row_number() over ())", text, image("r", rule))
 	return fmt.Sprintf("%s := array(select c.filled from (%s from old_rows as r union all %[2]s from new_rows as r) as c (filled, hash) "+
-		"group by c.filled having bit_xor(c.hash) <> 0 limit %d);", found, side, mostTexts)
+		"group by c.filled having bit_xor(c.hash) <> 0 limit %d);", found, side, MostTexts)
 }

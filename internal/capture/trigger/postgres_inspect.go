@@ -113,7 +113,7 @@ func sameWords(a, b string) bool { return slices.Equal(strings.Fields(a), string
 // lookupInputAmong returns one of the columns from which a lookup starts, or "".
 func (t *Table) lookupInputAmong(columns []string) string {
 	for _, rule := range t.Rules {
-		for _, column := range rule.Target.Names() {
+		for _, column := range rule.Inputs() {
 			if rule.Target.Lookup != nil && slices.Contains(columns, column) {
 				return column
 			}

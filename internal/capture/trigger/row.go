@@ -41,9 +41,9 @@ func (d dialect) text(rule Rule, column textOf) string {
 		return d.filled(rule.Target.Text(), column)
 	}
 	var args, given []string
-	for _, arg := range lookup.Args {
+	for i, arg := range lookup.Args {
 		args = append(args, d.filled(arg, column))
-		if len(arg.Names()) > 0 {
+		if isNeeded := i < len(lookup.Args)-rule.Tested; isNeeded && len(arg.Names()) > 0 {
 			given = append(given, d.filled(arg, column)+" is not null")
 		}
 	}

@@ -23,22 +23,24 @@ func (r Rule) route() string {
 	if r.Target.Aggregate != "" { // which no list can hold
 		r.Target.Aggregate = "any"
 	}
-	into, values := postgres.insertion(r, postgres.text(r, columnOf("r")), "")
+	r.Filter = ""
+	into, values := postgres.insertion(r, r.textIn("r"), "")
 	return into + values
 }
 
-// work is the same for rules that also count the same UPDATEs.
+// work is the same for rules that also count the same rows and the same UPDATEs.
 func (r Rule) work() string {
 	if r.AnyUpdate {
-		return r.route()
+		return r.route() + string(r.Filter)
 	}
-	return r.route() + image("r", r)
+	return r.route() + string(r.Filter) + image("r", r)
 }
 
 // covers reports whether r invalidates all that other would.
 func (r Rule) covers(other Rule) bool {
 	lacksColumn := slices.ContainsFunc(other.Columns, func(column string) bool { return !slices.Contains(r.Columns, column) })
-	return r.Target.Aggregate == other.Target.Aggregate && r.route() == other.route() && (r.AnyUpdate || !other.AnyUpdate && !lacksColumn)
+	seesRows := r.Filter == "" || r.Filter == other.Filter
+	return r.Target.Aggregate == other.Target.Aggregate && r.route() == other.route() && seesRows && (r.AnyUpdate || !other.AnyUpdate && !lacksColumn)
 }
 
 // groupBy keeps the rules' order.
@@ -59,7 +61,7 @@ func (t *Table) Alike() [][]Rule { return groupBy(t.Rules, Rule.work) }
 
 // PostgresQuery returns the query for the texts that some rows give the rule.
 func (r Rule) PostgresQuery(rows string) string {
-	return fmt.Sprintf("select distinct filled from (select %s from %s as r) as found (filled) where filled is not null", postgres.text(r, columnOf("r")), rows)
+	return fmt.Sprintf("select distinct filled from (select %s from %s as r) as found (filled) where filled is not null", r.textIn("r"), rows)
 }
 
 // sharedWrite returns the statement that writes one route's texts. Those of a rule are in the variable that found names.

@@ -40,6 +40,23 @@ type Rule struct {
 	// An UPDATE counts if it changes one of Columns, or with AnyUpdate always.
 	Columns   []string
 	AnyUpdate bool
+
+	// The rest is for a followed query, and so for PostgreSQL alone.
+	Filter   sqltext.RowSQL // leaves out the rows of which it is not true
+	Computed []string       // the holes that are a sqltext.RowSQL, and no column
+	Tested   int            // how many of the lookup's last arguments only narrow it, and may be left out
+}
+
+// Inputs lists the columns that the rule's text is made of.
+func (r Rule) Inputs() (columns []string) {
+	for _, name := range r.Target.Names() {
+		if slices.Contains(r.Computed, name) {
+			columns = append(columns, sqltext.RowSQL(name).Columns()...)
+		} else {
+			columns = append(columns, name)
+		}
+	}
+	return distinct(columns)
 }
 
 // Tables checks specs, as far as shows without a database, and gathers them by table.
@@ -156,7 +173,7 @@ func (t *Table) columns() (names []string) {
 // Inputs lists the columns that the rules' texts are made of.
 func (t *Table) Inputs() (names []string) {
 	for _, rule := range t.Rules {
-		names = append(names, rule.Target.Names()...)
+		names = append(names, rule.Inputs()...)
 	}
 	return distinct(names)
 }

@@ -17,7 +17,9 @@ import (
 
 const (
 	// mostRows bounds what one transaction gives a rule, so that it holds up no others. Past it, all keys are invalidated.
-	mostRows = 10_000
+	mostRows = trigger.MostTexts
+	// mostFiltered is how many of those keep the cells of the rule's filter, which may differ in each.
+	mostFiltered = mostRows / 10
 	// longestRow is of the cells that a rule's text is made of.
 	longestRow = 8 << 10
 )
@@ -73,6 +75,7 @@ type probe struct {
 	rules           []trigger.Rule
 	query           string // takes rows to texts
 	inputs, watched []int  // places of columns
+	filtered        []int  // the inputs, and then the filter's. A row that has only the inputs passes the filter
 	lacksInput      bool   // the log has no such column, as with a generated one
 	anyUpdate       bool
 
@@ -92,14 +95,22 @@ func (r *relation) newProbe(rules []trigger.Rule, typeNames []string) *probe {
 	}
 	p.anyUpdate = p.anyUpdate || slices.Contains(p.watched, -1)
 
-	var cells []string
-	for i, column := range slices.Compact(slices.Sorted(slices.Values(rule.Target.Names()))) {
-		place := r.placeOf(column)
-		if p.lacksInput = place < 0; p.lacksInput {
-			return p
-		}
-		p.inputs = append(p.inputs, place)
-		cells = append(cells, fmt.Sprintf("(cells ->> %d)::%s as %s", i, typeNames[place], sqltext.Name(column)))
+	isLacking := func(column string) bool { return r.placeOf(column) < 0 }
+	inputs := rule.Inputs()
+	if p.lacksInput = slices.ContainsFunc(inputs, isLacking); p.lacksInput {
+		return p
+	}
+	if slices.ContainsFunc(rule.Filter.Columns(), isLacking) {
+		rule.Filter = ""
+	}
+	more := slices.DeleteFunc(rule.Filter.Columns(), func(column string) bool { return slices.Contains(inputs, column) })
+	cells := []string{fmt.Sprintf(`json_array_length(cells) < %d as "settle: unfiltered"`, len(inputs)+len(more))}
+	for i, column := range slices.Concat(inputs, more) {
+		p.filtered = append(p.filtered, r.placeOf(column))
+		cells = append(cells, fmt.Sprintf("(cells ->> %d)::%s as %s", i, typeNames[r.placeOf(column)], sqltext.Name(column)))
+	}
+	if p.inputs = p.filtered[:len(inputs)]; rule.Filter != "" {
+		rule.Filter = `r."settle: unfiltered" or ` + rule.Filter
 	}
 	p.query = rule.PostgresQuery(fmt.Sprintf("(select %s from json_array_elements($1::text::json) as cells)", strings.Join(cells, ", ")))
 	return p
@@ -131,7 +142,10 @@ func (p *probe) add(c change, transaction uint32) (size int) {
 		if row == nil || !isKnown {
 			continue
 		}
-		text := p.inputsOf(row, c.before)
+		text := cellsOf(p.filtered, row, c.before)
+		if len(text) > longestRow || p.count > mostFiltered {
+			text = cellsOf(p.inputs, row, c.before)
+		}
 		if _, isRepeat := p.rows[text]; !isRepeat {
 			p.rows[text], p.count, size = struct{}{}, p.count+1, size+len(text)
 		}
@@ -155,10 +169,10 @@ func (p *probe) matters(c change) bool {
 	})
 }
 
-// inputsOf takes the old row too. A large cell that an UPDATE has left alone is only there.
-func (p *probe) inputsOf(row, before *pglogrepl.TupleData) string {
-	texts := make([]*string, len(p.inputs))
-	for i, place := range p.inputs {
+// cellsOf takes the old row too. A large cell that an UPDATE has left alone is only there.
+func cellsOf(places []int, row, before *pglogrepl.TupleData) string {
+	texts := make([]*string, len(places))
+	for i, place := range places {
 		cell := row.Columns[place]
 		if cell.DataType == pglogrepl.TupleDataTypeToast && before != nil {
 			cell = before.Columns[place]

@@ -17,9 +17,6 @@ import (
 	"github.com/settle/settle/internal/database"
 )
 
-// Connections is how many a Reader opens beside its pool's.
-const Connections = 2
-
 const (
 	// linger is the least time between two batches. A lone commit does not wait for it.
 	linger      = 15 * time.Millisecond

@@ -90,7 +90,11 @@ func (a *Audit) Step(ctx context.Context, step AuditStep, keys ...string) (found
 		if term := state.ToMillis(auditLease); !hasLapsed && e.Audit.Until.Sub(e.Now) < term/2 {
 			e.Audit.Until = e.Now.Add(term)
 		}
-		if tx.hearWalksEarly(e); step == AuditRebuild {
+		if tx.hearWalksEarly(e); e.Value.IsOutdated { // it does not claim to be right
+			found.Keys[i] = AuditedKey{Excused: true}
+			return
+		}
+		if step == AuditRebuild {
 			e.Ask()
 		}
 		found.Keys[i] = AuditedKey{

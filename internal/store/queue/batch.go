@@ -91,6 +91,14 @@ func newBatch(entries []delivery.Entry, parse Parser) *batch {
 	return b
 }
 
+// bring adds the news of a walk that has reached the key.
+func (f *fold) bring(news state.News, hops int) {
+	if isFirst := f.Events == 0 && f.more == nil; isFirst || hops < f.hops {
+		f.hops = hops
+	}
+	f.more = append(f.more, news)
+}
+
 // in returns the fold's news in the epoch of now.
 func (f *fold) in(now state.Position) state.News {
 	news := f.News

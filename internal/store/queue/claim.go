@@ -143,7 +143,7 @@ func (q *Queue) readTake(ctx context.Context, reply script.Reply, c Claim, sent 
 		k = k.At(now, k.Policy)
 		current, _ := k.State()
 		switch later := k.QuietAt(unmarked); {
-		case current != state.Runnable || k.IsUnwanted() || damage != nil || later != 0:
+		case current != state.Runnable || k.IsUnwanted() || k.ShouldRest() || damage != nil || later != 0:
 			early = append(early, Ending{Rebuild: r, isEarly: true, notBefore: later})
 		case hasNoRoom && (k.Grows || !k.Value.Exists()):
 			early, waitsForRoom = append(early, Ending{Rebuild: r, isEarly: true, waitsForRoom: true}), true

@@ -86,7 +86,7 @@ func (d *Demand) Judge(a Answer) Verdict {
 	}
 
 	switch {
-	case a.Value != nil && d.isCovered(a) && d.isFreshEnough(a):
+	case a.Value != nil && !a.Value.IsDormant && d.isCovered(a) && d.isFreshEnough(a):
 		return Met
 	case a.Status == RequestRefused:
 		return Refused

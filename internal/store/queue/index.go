@@ -3,8 +3,11 @@ package queue
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/settle/settle/internal/store"
 )
 
 // Keys returns a page of the keys that have a record and begin with prefix, in order.
@@ -33,4 +36,44 @@ func (q *Queue) SampleKeys(ctx context.Context, total, stretches, from, to int) 
 		keys = append(keys, pick.Val()...)
 	}
 	return keys, err
+}
+
+// KeysUnder returns the keys that have a record and begin with one of the prefixes, or reports that they are more than most.
+func (q *Queue) KeysUnder(ctx context.Context, prefixes []string, most int) (keys []string, areAll bool, err error) {
+	const prefixesAtOnce = 50
+	for some := range slices.Chunk(prefixes, prefixesAtOnce) {
+		// To skip keys costs Redis far less than to send them.
+		pipe, beyond := q.store.Redis().Pipeline(), make([]*redis.StringSliceCmd, len(some))
+		for i, prefix := range some {
+			beyond[i] = pipe.ZRangeByLex(ctx, q.keys.index(), &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + store.Separator, Offset: int64(most), Count: 1})
+		}
+		if _, err := pipe.Exec(ctx); err != nil || slices.ContainsFunc(beyond, func(cmd *redis.StringSliceCmd) bool { return len(cmd.Val()) > 0 }) {
+			return nil, false, err
+		}
+
+		pages := make([]func() ([]string, error), len(some))
+		for i, prefix := range some {
+			pages[i] = q.pageOf(ctx, pipe, prefix, nil, most+1)
+		}
+		_, err := pipe.Exec(ctx)
+		for _, page := range pages {
+			found, _ := page()
+			keys = append(keys, found...)
+		}
+		if err != nil || len(keys) > most {
+			return nil, false, err
+		}
+	}
+	return keys, true, nil
+}
+
+// CountForVoid is CountKeys. It also reports whether an invalidation of all may stand for those of keys that have no value,
+// which is not so where the handler is run for what it does.
+func (q *Queue) CountForVoid(ctx context.Context) (count int, canStandIn bool, err error) {
+	tx := q.begin()
+	if err := tx.look(ctx); err != nil {
+		return 0, false, err
+	}
+	count, err = q.CountKeys(ctx)
+	return count, !tx.definition.SideEffects, err
 }

@@ -18,7 +18,7 @@ type KeyState struct {
 	Key string
 	// State is "fresh", "missing" (no value, and none on the way), "debouncing",
 	// "cooldown", "capped" (due, and waiting for a slot), "running", "retrying",
-	// "parked" or "paused".
+	// "parked", "dormant" or "paused".
 	State     string
 	Lane      string     // that it waits in: "awaited", "events", "events:TENANT", "retries" or "bulk"
 	Until     state.Time // of the wait, or of the lease
@@ -56,7 +56,7 @@ func (q *Queue) Inspect(ctx context.Context, keys ...string) ([]KeyState, error)
 	states, pipe, leaseEnds := make([]KeyState, len(keys)), q.store.Redis().Pipeline(), map[int]*redis.FloatCmd{}
 	for i, key := range keys {
 		e := tx.load(key)
-		if void := state.ParsePosition(tx.known[store.VoidField]); e.Value.Exists() { // its walk may be yet to come
+		if void := state.ParsePosition(tx.known[store.VoidField]); e.Value.Exists() && !e.Value.IsOutdated { // its walk may be yet to come
 			e.Hear(state.News{Low: void, High: void, Bulk: true})
 		}
 		e.Settle(0)
@@ -79,7 +79,7 @@ func (tx *transaction) describe(e *entry) KeyState {
 		Version: int64(e.Value.Version), Fence: e.Value.Fence, Built: e.Value.Built, Expires: e.Value.Expires, Tags: split(tx.known[tagsField(e.name)]),
 	}
 	switch current, starts := e.State(); {
-	case current == state.Running, current == state.Parked:
+	case current == state.Running, current == state.Parked, current == state.Dormant:
 		s.State = string(current)
 	case e.IsBusy():
 		s.State, s.Lane = waits[current], strings.TrimPrefix(tx.keys.lane(e.Place.Lane, e.Place.Tenant), tx.keys.lane("", ""))

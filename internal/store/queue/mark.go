@@ -45,6 +45,7 @@ func (q *Queue) mark(ctx context.Context, entries []delivery.Entry, parse Parser
 	}
 	steps := tx.eachKey(b.keys.names, func(_ int, e *entry) {
 		f := b.keys.byName[e.name]
+		e.hops = f.hops
 		if f.Events > 0 && tx.worker.Tenant != nil {
 			f.Tenant = tx.worker.Tenant(e.name)
 		}
@@ -132,8 +133,8 @@ func (tx *transaction) resolveTags(ctx context.Context, b *batch) (walks []strin
 			}
 			reached += len(found[i])
 			for _, key := range found[i] {
-				f := b.keys.of(key)
-				f.more = append(f.more, b.walks.byName[tagMark+tag].in(tx.end))
+				walk := b.walks.byName[tagMark+tag]
+				b.keys.of(key).bring(walk.in(tx.end), walk.hops)
 			}
 		}
 	}

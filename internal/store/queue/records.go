@@ -21,6 +21,7 @@ type entry struct {
 	isOurs    bool       // the step ends its rebuild
 	notBefore state.Time // no rebuild may start sooner
 	result    *Result    // that Succeed has taken
+	hops      int        // of the news that the step brings
 }
 
 func (tx *transaction) load(key string) entry {
@@ -31,6 +32,9 @@ func (tx *transaction) load(key string) entry {
 
 // save writes a record, and all that follows from it: the value's life, and the key's place in each set.
 func (tx *transaction) save(e *entry) {
+	if e.ShouldRest() {
+		tx.restUnlessWatched(e)
+	}
 	e.Settle(e.notBefore)
 	before, after, k := &e.before, &e.Record, tx.keys
 	if *before == *after && !e.isDamaged && !e.isPurged {

@@ -173,7 +173,7 @@ func (tx *transaction) request(e *entry, value *values.Value, need Need, isNearl
 	if !need.After.IsZero() && !need.Event {
 		after = tx.end.At(need.After)
 	}
-	isLacking := value == nil || need.Event || e.Value.Covers.Before(after) || need.Fresh && e.OwedSince() != 0
+	isLacking := value == nil || e.Value.IsOutdated || need.Event || e.Value.Covers.Before(after) || need.Fresh && e.OwedSince() != 0
 	switch {
 	case !isLacking:
 	case value == nil && !e.Run.Exists() && (e.IsBusy() && tx.lacksRoom() || !e.IsBusy() && isNearlyFull):

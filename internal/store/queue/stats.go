@@ -45,6 +45,7 @@ type Stats struct {
 	HeldBecause   string
 	Unretried     []Unretried // the last few, the latest first
 	Audits        AuditTotals
+	Waste         Waste
 
 	Proof  *store.Proof // nil until a worker has prepared it
 	Voided store.Void
@@ -89,9 +90,11 @@ func (q *Queue) Stats(ctx context.Context) (s Stats, err error) {
 	}
 	oldest, failed := pipe.ZRangeWithScores(ctx, k.stale(), 0, 0), pipe.ZRevRange(ctx, k.failing(), 0, 0)
 	held, audits, unretried := pipe.HGetAll(ctx, k.Held()), pipe.HGetAll(ctx, k.audits()), pipe.XRevRange(ctx, k.unretried(), "+", "-")
+	waste := q.queueWaste(ctx, pipe)
 	if _, err := pipe.Exec(ctx); err != nil {
 		return s, err
 	}
+	s.Waste = waste()
 	for count, cmd := range counts {
 		*count = cmd.Val()
 	}

@@ -105,8 +105,7 @@ func (q *Queue) Walk(ctx context.Context) (hasWalked bool, err error) {
 			return false, err
 		}
 		for _, key := range keys {
-			f := reached.of(key)
-			f.more = append(f.more, walks[i].News)
+			reached.of(key).bring(walks[i].News, walks[i].Hops)
 		}
 		if len(keys) == page {
 			lasts[i] = &keys[page-1]
@@ -116,7 +115,9 @@ func (q *Queue) Walk(ctx context.Context) (hasWalked bool, err error) {
 		return false, err
 	}
 	steps := tx.eachKey(reached.names, func(_ int, e *entry) {
-		for _, news := range reached.byName[e.name].more {
+		f := reached.byName[e.name]
+		e.hops = f.hops
+		for _, news := range f.more {
 			hearWalk(e, news)
 		}
 	})

@@ -11,6 +11,8 @@ type Freshness struct {
 	AsOf       state.Time   // it reflects every change that committed before
 	Doubt      *state.Doubt // why it is unproved, if it is
 	IsDueAgain bool         // a reader should have it rebuilt for that
+	IsDormant  bool         // it is owed one that only a reader sets going
+	IsUnnoted  bool         // a reader should say that it is there
 	Proof      *store.Proof
 }
 
@@ -25,7 +27,8 @@ func (v *Value) Judge(proof *store.Proof, key string, tags []string, record *sta
 	if now.Sub(asOf) > proof.MaxLag {
 		v.Doubt, v.IsDueAgain = doubt, !doubt.EndsByRebuild && record.IsDueAgain(now, proof.MaxLag)
 	}
-	if v.IsOwed {
+	v.IsDormant, v.IsUnnoted = record.Value.IsOutdated && record.Value.Fence == v.Header.Fence, record.IsUnnoted(now, proof.DormantAfter)
+	if v.IsOwed = v.IsOwed || v.IsDormant; v.IsOwed {
 		v.AsOf = min(v.AsOf, claimed)
 	}
 	if expires := v.Header.Expires; expires != 0 {

@@ -159,14 +159,20 @@ func (n *Node) Is(name string) bool {
 	return word == "true"
 }
 
-// Text returns the value of a constant of type text.
-func (n *Node) Text() string {
-	const before = 2 + 4 // its length, a bracket, and the header that PostgreSQL gives a text
+// Bytes returns the value of a constant, as the server holds it.
+func (n *Node) Bytes() (data []byte) {
+	const before = 2 // its length, and a bracket
 	words := n.fields["constvalue"]
-	var text []byte
 	for i := before; i < len(words)-1; i++ {
 		b, _ := strconv.Atoi(words[i].word)
-		text = append(text, byte(b))
+		data = append(data, byte(b))
 	}
-	return string(text)
+	return data
+}
+
+// Text returns the value of a constant of type text.
+func (n *Node) Text() string {
+	const header = 4
+	data := n.Bytes()
+	return string(data[min(header, len(data)):])
 }
