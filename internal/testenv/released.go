@@ -25,7 +25,7 @@ const ReleasedCommit = "f196434c076219a64d67eebbbd474ab3611b920f"
 // supply it, so there the test is skipped even under SETTLE_TEST_REQUIRE.
 func ReleasedBinary(tb testing.TB) string {
 	tb.Helper()
-	root := filepath.Dir(output(tb, ".", "go", "env", "GOMOD"))
+	root := moduleRoot(tb)
 	skipWithoutHistory(tb, root)
 
 	dir := filepath.Join(root, ".tools", fmt.Sprintf("settle-%.12s-%s-%s", ReleasedCommit, runtime.GOOS, runtime.GOARCH))

@@ -4,9 +4,9 @@
 // It reads the query as PostgreSQL has analysed it (see pgtree), with views, row security and
 // SQL functions put in. Each mention of a table is a scan. An equality that all of a scan's
 // rows must meet to matter ties it to the key, or to another scan; a chain of those is a
-// path, and a path is a Rule. Other conditions on one scan become its filter, or its Test. Whatever it does not recognise ties nothing, so the
-// table's changes reach all keys: slow, and never wrong. Where it could not be sure
-// of the tables themselves, as when a node lacks a field, it fails.
+// path, and a path is a Rule. Other conditions on one scan become its filter, or its Test.
+// Whatever it does not recognise ties nothing, so the table's changes reach all keys: slow, and
+// never wrong. Where it could not be sure of the tables themselves, as when a node lacks a field, it fails.
 //
 // The planner is not asked. Its plans vary with the data, and print too little to be sure of.
 package follow
