@@ -16,7 +16,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false
 # The race detector would sleep for a second as each process exits.
 GO_TEST = SETTLE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -race -count=1 -vet=off
 
-.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua soak follow mutants upgrade bench bench-database api dist check-deployments check-release servers
+.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua lint-types soak follow follow-code mutants upgrade bench bench-database api dist check-deployments check-release servers libraries
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
@@ -25,7 +25,7 @@ build: ## Build ./settle
 	go build -gcflags=all= ./cmd/settle
 
 # The daemon is compiled first, so that no test with a deadline competes with that.
-test: servers ## Run every test, with a one-minute fault run
+test: servers libraries ## Run every test, with a one-minute fault run
 	GOGC=400 go run ./cmd/settle version
 	SETTLE_FAULT_DURATION=1m $(GO_TEST) -timeout 15m ./...
 	cd bench && $(GO_TEST) ./...
@@ -48,7 +48,12 @@ test-postgres: servers ## Run the tests of following, the differential one too, 
 		SETTLE_TEST_POSTGRES_SERVER=$$server SETTLE_FOLLOW_SEEDS=20 $(GO_TEST) ./internal/capture/follow ./internal/capture/keyform ./test/follow || exit; \
 	done
 
-lint: lint-go lint-lua ## Run golangci-lint and go vet on both modules, and luacheck
+lint: lint-go lint-lua lint-types ## Run golangci-lint and go vet on both modules, luacheck, tsc and mypy
+
+lint-types: libraries
+	packages=$$(scripts/tool node-orms)/node_modules && \
+	$$packages/.bin/tsc --noEmit --strict --checkJs --allowJs --module nodenext --target es2022 --typeRoots $$packages/@types --types node js/reads.js js/*.d.ts
+	python=$$(scripts/tool python) && cd python && $$python -m mypy --cache-dir ../.tools/mypy-cache settle_reads
 
 lint-lua: servers
 	luacheck --quiet --no-color .
@@ -69,6 +74,9 @@ soak: servers ## Inject faults for 30 minutes
 
 follow: servers ## Compare followed values with their queries on 100 random schemas
 	SETTLE_TEST_REQUIRE=1 SETTLE_FOLLOW_SEEDS=100 go test -count=1 -timeout 45m -run EveryStoredValue ./test/follow
+
+follow-code: servers libraries ## Compare followed code with the database on every ORM, and measure it
+	SETTLE_TEST_REQUIRE=1 SETTLE_FOLLOW_CODE=1 go test -count=1 -timeout 30m -run EveryStoredPage -bench Code -benchtime 1x ./test/follow
 
 mutants: servers ## Break the engine in turn, and require that the fault suite notices
 	SETTLE_TEST_REQUIRE=1 SETTLE_FAULT_MUTANTS=1 go test -count=1 -timeout 30m -v -run Mutant ./test/follow ./test/fault
@@ -96,3 +104,6 @@ check-release: servers ## Install and use the last commit outside the checkout
 
 servers:
 	@scripts/install-servers
+
+libraries: servers
+	@scripts/tool node-orms >/dev/null && scripts/tool python >/dev/null

@@ -55,7 +55,7 @@ func readAggregate(n node) Aggregate {
 			patternField.warnf("has no effect: the handler never uses the key, so the only key is the empty one")
 		}
 	}
-	needsPattern := (a.SQL != nil || a.HTTP != nil) && !a.NoKey && !patternField.given()
+	needsPattern := (a.SQL != nil || a.HTTP != nil || a.Code != nil) && !a.NoKey && !patternField.given()
 
 	a.OnChange = readTargets(keys.place, fillable, keys.noKey)
 	a.Policy = readPolicy(o, keys)
@@ -66,7 +66,13 @@ func readAggregate(n node) Aggregate {
 	n.r.aggregates[a.Name] = keys
 
 	audit := o.field("audit")
-	if a.Policy.Audit = positive(audit, node.duration); audit.given() && (a.HasNoResult() || a.Policy.Refresh > 0) {
+	switch {
+	case audit.given() && !strings.EqualFold(audit.text(), "off"):
+		a.Policy.Audit = positive(audit, node.duration)
+	case !audit.given() && a.Code != nil && a.Policy.Refresh == 0 && !a.HasNoResult():
+		a.Policy.Audit = defaultCodeAudit
+	}
+	if a.Policy.Audit > 0 && (a.HasNoResult() || a.Policy.Refresh > 0) {
 		audit.faultf("would run a handler for its side effects, or find what refresh is there to change; it goes with neither result: none nor refresh")
 	}
 	public := o.field("public")

@@ -34,13 +34,17 @@ type Database struct {
 	MaxConnections int    // 0 for the default
 	Replica        Secret // a URL, on which rebuilds run; empty for none
 	FromLog        bool   // "changes" is log, and not triggers
+	// Followed code may read all the tables on the search path, or these.
+	AllTables bool
+	Tables    []string
 }
 
-// An Aggregate is an entry of "aggregates". Exactly one of SQL and HTTP is set.
+// An Aggregate is an entry of "aggregates". Exactly one of SQL and HTTP is set, unless it [Aggregate.IsInGo].
 type Aggregate struct {
 	Name       string
 	SQL        *SQL
 	HTTP       *HTTP
+	Code       *Code // set if its endpoint, or its handler in Go, is followed
 	KeyPattern string
 	OnChange   []event.Target
 	Policy     Policy
@@ -56,6 +60,15 @@ type Aggregate struct {
 	// database, or its headers and absent statuses.
 	Variant string
 }
+
+// Code says that an aggregate is followed by the statements that its code reports.
+type Code struct {
+	Database string   // the name of a [Database]
+	Accept   []string // as in [SQL]
+}
+
+// IsInGo reports whether the file leaves the handler to a program, which gives it to daemon.Daemon's Follow.
+func (a Aggregate) IsInGo() bool { return a.Code != nil && a.HTTP == nil }
 
 // HasNoResult reports whether the handler is run only for what it does.
 func (a Aggregate) HasNoResult() bool {

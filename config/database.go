@@ -24,6 +24,7 @@ func readDatabase(n node) Database {
 		db.MaxConnections = positive(o.field("max_connections"), node.count)
 		changes = o.field("changes")
 		db.FromLog = changes.oneOf("triggers", "log") == "log"
+		readTables(o.field("tables"), &db)
 		o.close()
 	}
 	db.URL = readURL(url)

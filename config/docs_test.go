@@ -53,6 +53,7 @@ func TestSchemaAndManualHaveTheFieldsThatTheCodeReads(t *testing.T) {
 		"aggregate": "aggregates: {a: {?}}",
 		"sql":       "aggregates: {a: {sql: {?}}}",
 		"http":      "aggregates: {a: {http: {?}}}",
+		"code":      "aggregates: {a: {code: {?}}}",
 		"sqlBatch":  "aggregates: {a: {sql: {batch: {?}}}}",
 		"httpBatch": "aggregates: {a: {http: {batch: {?}}}}",
 		"warmQuery": "aggregates: {a: {warm: {?}}}",

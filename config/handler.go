@@ -8,17 +8,22 @@ import (
 
 // readHandler fills in a's handler, and what follows from it.
 func readHandler(o *object, a *Aggregate, fillable []string) {
-	sql, endpoint := o.field("sql"), o.field("http")
+	sql, endpoint, code := o.field("sql"), o.field("http"), o.field("code")
 	if sql.given() {
 		readSQL(sql, a, fillable)
 	}
 	if endpoint.given() {
 		readHTTP(endpoint, a, fillable)
 	}
+	if code.given() {
+		readGoCode(code, a)
+	}
 	switch {
+	case code.given() && (sql.given() || endpoint.given()):
+		o.faultf("has code beside sql or http; keep one")
 	case sql.given() && endpoint.given():
 		o.faultf("has both sql and http; keep one")
-	case !sql.given() && !endpoint.given():
+	case !sql.given() && !endpoint.given() && !code.given():
 		o.faultf("has no handler; add sql or http")
 	}
 }

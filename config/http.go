@@ -37,6 +37,10 @@ func readHTTP(n node, a *Aggregate, fillable []string) {
 	if absent := o.field("absent"); absent.given() {
 		h.Absent = append([]int{}, list(absent, readAbsentStatus)...)
 	}
+	follows := o.field("follow")
+	if a.Code = readCode(follows, o.field("accept")); a.Code != nil && (h.NoResult || h.BatchSize > 0) {
+		follows.faultf("needs an answer for each key, so it goes with neither result: none nor batch")
+	}
 	if n.r.faultCount == before {
 		checkEndpoint(h, url, body)
 	}
@@ -44,7 +48,7 @@ func readHTTP(n node, a *Aggregate, fillable []string) {
 	// A webhook gets the key as a header.
 	a.HTTP, a.NoKey = h, len(names)+len(bodyNames) == 0 && h.BatchSize == 0 && !h.NoResult
 	a.Revision = revision(slices.Concat([][]string{{"http", h.Method, strings.TrimSpace(url.written())}},
-		ifSet(body.given(), "body", body.written()), ifSet(h.NoResult, "none"), ifSet(h.BatchSize > 0, "batch"))...)
+		ifSet(body.given(), "body", body.written()), ifSet(h.NoResult, "none"), ifSet(h.BatchSize > 0, "batch"), ifSet(a.Code != nil, "follow"))...)
 	a.Variant = revision(writtenHeaders(headers), []string{fmt.Sprint(h.Absent == nil, slices.Sorted(slices.Values(h.Absent)))})
 }
 

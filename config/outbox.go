@@ -28,11 +28,17 @@ func readTrigger(n node) Trigger {
 	}
 }
 
-// withFollowed adds an outbox for each database that has none, and on which a query is followed.
+// withFollowed adds an outbox for each database that has none, and on which a query or code is followed.
 func withFollowed(outboxes []Outbox, aggregates []Aggregate) []Outbox {
 	for _, a := range aggregates {
-		if a.SQL != nil && a.SQL.Follow && !slices.ContainsFunc(outboxes, func(box Outbox) bool { return box.Database == a.SQL.Database }) {
-			outboxes = append(outboxes, Outbox{Database: a.SQL.Database, IsImplied: true})
+		var followed string
+		if a.Code != nil {
+			followed = a.Code.Database
+		} else if a.SQL != nil && a.SQL.Follow {
+			followed = a.SQL.Database
+		}
+		if followed != "" && !slices.ContainsFunc(outboxes, func(box Outbox) bool { return box.Database == followed }) {
+			outboxes = append(outboxes, Outbox{Database: followed, IsImplied: true})
 		}
 	}
 	return outboxes

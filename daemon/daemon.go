@@ -7,15 +7,18 @@ package daemon
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/config"
 	"github.com/settle/settle/event"
+	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/capture/relay"
 	_ "github.com/settle/settle/internal/database/drivers" // for the file's databases
 	"github.com/settle/settle/internal/parts"
@@ -26,10 +29,16 @@ import (
 
 // A Daemon is one replica of all that a file describes.
 type Daemon struct {
+	file      *config.File
 	databases *parts.Databases
 	worker    *worker.Worker
 	router    *routes.Router
 	relays    []*relay.Relay
+	relayOf   map[string]*relay.Relay // by database
+
+	// For followed handlers:
+	pools map[string]*pgxpool.Pool
+	dbs   []*sql.DB
 }
 
 // New returns a Daemon. It connects to nothing, so that a program starts while Redis or a database
@@ -45,7 +54,7 @@ func New(rdb redis.UniversalClient, file *config.File, opts worker.Options) (*Da
 	if opts.Finder == nil {
 		opts.Finder = databases.Finder.Find
 	}
-	d := &Daemon{databases: databases}
+	d := &Daemon{file: file, databases: databases, relayOf: map[string]*relay.Relay{}, pools: map[string]*pgxpool.Pool{}}
 	if d.worker, err = worker.New(rdb, opts); err == nil {
 		c := client.New(rdb, client.Namespace(opts.Namespace), client.WaitReplicas(opts.WaitReplicas))
 		err = errors.Join(d.addRoutes(c, file, opts), d.addRelays(c, file, opts), d.addAggregates(file))
@@ -75,7 +84,8 @@ func (d *Daemon) addRelays(c *client.Client, file *config.File, opts worker.Opti
 		faults = errors.Join(faults, err)
 		if hasOutbox {
 			to := relay.Destination{Store: store.New(c.Redis(), c.Namespace()), Emit: c.Emit}
-			d.relays = append(d.relays, relay.New(db.Name, d.databases.Primaries[db.Name], spec, d.databases.Finder, to, opts.Logger))
+			d.relayOf[db.Name] = relay.New(db.Name, d.databases.Primaries[db.Name], spec, d.databases.Finder, to, opts.Logger)
+			d.relays = append(d.relays, d.relayOf[db.Name])
 		}
 	}
 	return faults
@@ -83,14 +93,30 @@ func (d *Daemon) addRelays(c *client.Client, file *config.File, opts worker.Opti
 
 func (d *Daemon) addAggregates(file *config.File) error {
 	for _, a := range file.Aggregates {
-		handler, handlerErr := d.databases.Handler(a)
-		policies, err := d.databases.Policies(a, d.relays)
-		if err = cmp.Or(handlerErr, err); err == nil {
-			err = d.worker.Register(a.Name, handler, policies...)
+		if a.IsInGo() {
+			continue
 		}
+		handler, err := d.databases.Handler(a)
 		if err != nil {
 			return fmt.Errorf("aggregates.%s: %w", a.Name, err)
 		}
+		if a.Code != nil {
+			handler = d.followed(a, parts.Endpoint(handler))
+		}
+		if err := d.register(a, handler); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Daemon) register(a config.Aggregate, h handlers.Handler, more ...worker.Policy) error {
+	policies, err := d.databases.Policies(a, d.relays)
+	if err == nil {
+		err = d.worker.Register(a.Name, h, append(policies, more...)...)
+	}
+	if err != nil {
+		return fmt.Errorf("aggregates.%s: %w", a.Name, err)
 	}
 	return nil
 }
@@ -101,7 +127,7 @@ func (d *Daemon) Worker() *worker.Worker { return d.worker }
 // Run works until ctx ends or a part fails, lets running rebuilds finish, and closes the
 // connections to the file's databases. A Daemon runs only once.
 func (d *Daemon) Run(ctx context.Context) error {
-	defer d.databases.Close()
+	defer d.close()
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return d.worker.Run(ctx) })
 	running.Go(func() error { return d.router.Run(ctx) })

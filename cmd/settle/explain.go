@@ -24,7 +24,9 @@ func newExplainCommand() *cobra.Command {
 		Long: `Show each table that an aggregate's query reads, the columns that matter, and how
 a changed row reaches a key. Where it reaches all keys, the line says why.
 
-It needs PostgreSQL and no Redis, and works before follow is turned on.`,
+It needs PostgreSQL and no Redis, and works before follow is turned on. For followed
+code it needs Redis instead, and lists the forms of the statements that stored values
+have run.`,
 		Example: `  settle explain statement
   settle explain statement --json | jq '.rules[] | select(.reach == "all")'`,
 		Args: cobra.ExactArgs(1),
@@ -35,6 +37,9 @@ It needs PostgreSQL and no Redis, and works before follow is turned on.`,
 		file, a, err := loadAggregate(cmd, args[0])
 		if err != nil {
 			return err
+		}
+		if a.Code != nil {
+			return explainCode(a, *asJSON)(cmd, args)
 		}
 		d, err := derive(cmd.Context(), file, a)
 		if err != nil {

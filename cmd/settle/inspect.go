@@ -84,6 +84,9 @@ func inspectionTable(in ops.Inspection) (t table) {
 	moment("refresh due", in.RefreshAt)
 	moment("expires", in.ExpiresAt)
 	fact("tags", strings.Join(in.Tags, " "))
+	for _, statement := range in.Statements {
+		fact("statement", statement)
+	}
 	return t
 }
 

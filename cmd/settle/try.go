@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/settle/settle/handlers"
 	"github.com/settle/settle/internal/base/text"
 	"github.com/settle/settle/internal/base/wire"
+	"github.com/settle/settle/internal/capture/reads"
 	"github.com/settle/settle/internal/ops"
 	"github.com/settle/settle/internal/parts"
 )
@@ -22,7 +24,7 @@ func newTryCommand() *cobra.Command {
 		Use:   "try AGG [KEY]",
 		Short: "Run a handler once, with no Redis",
 		Long: `Run an aggregate's handler for one key, and print the result. Its size and its time go
-to standard error. Nothing is stored. The exit code is 3 if the handler finds nothing.
+to standard error, as do the statements of a followed endpoint. Nothing is stored. The exit code is 3 if the handler finds nothing.
 
 It asks first if the handler has side effects: result: none, or an HTTP method other than GET.`,
 		Example: `  settle try leaderboard 42
@@ -39,26 +41,33 @@ It asks first if the handler has side effects: result: none, or an HTTP method o
 		if parts.HasSideEffects(a) && !*yes && !confirm(cmd, "The handler of "+a.Name+" has side effects. Run it?") {
 			return errors.New("not run; answer y, or give --yes")
 		}
-		result, took, err := parts.Try(cmd.Context(), file, a, keyOf(args))
+		result, err := parts.Try(cmd.Context(), file, a, keyOf(args))
 		switch {
+		case errors.Is(err, handlers.ErrAbsent) && a.HTTP != nil:
+			return exitError{exitAbsent, fmt.Errorf("%s is absent: its endpoint has said so, as with a 404, in %s; if it should not be, check the url",
+				nameOf(a.Name, keyOf(args)), ops.Brief(result.Took))}
 		case errors.Is(err, handlers.ErrAbsent):
-			return exitError{exitAbsent, fmt.Errorf("%s is absent: its handler found nothing, in %s", nameOf(a.Name, keyOf(args)), ops.Brief(took))}
+			return exitError{exitAbsent, fmt.Errorf("%s is absent: its handler found nothing, in %s", nameOf(a.Name, keyOf(args)), ops.Brief(result.Took))}
 		case err != nil:
 			return err
 		case *asJSON:
 			return printJSON(cmd, struct {
-				Bytes   int      `json:"bytes"`
-				Seconds float64  `json:"seconds"`
-				Tags    []string `json:"tags,omitempty"`
+				Bytes   int                 `json:"bytes"`
+				Seconds float64             `json:"seconds"`
+				Tags    []string            `json:"tags,omitempty"`
+				Forms   []reads.Explanation `json:"forms,omitempty"`
 				wire.Value
-			}{len(result.Data), took.Seconds(), result.Tags, wire.ValueOf(result.ContentType, result.Data)})
+			}{len(result.Data), result.Took.Seconds(), result.Tags, result.Forms, wire.ValueOf(result.ContentType, result.Data)})
 		}
 		err = printValue(cmd, result.Data)
-		summary := fmt.Sprintf("%s in %s", humanize.IBytes(uint64(len(result.Data))), ops.Brief(took))
+		summary := fmt.Sprintf("%s in %s", humanize.IBytes(uint64(len(result.Data))), ops.Brief(result.Took))
 		if len(result.Tags) > 0 {
 			summary += "; tags: " + strings.Join(result.Tags, " ")
 		}
 		cmd.PrintErrln(text.Printable(summary))
+		if a.Code != nil {
+			cmd.PrintErr("\n" + cmp.Or(describeForms(result.Forms), "It has reported no statement, so its value would be unproved. Does it read through the recorder?\n"))
+		}
 		return err
 	}
 	return cmd

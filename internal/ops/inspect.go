@@ -3,11 +3,13 @@ package ops
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/base/template"
+	"github.com/settle/settle/internal/capture/reads"
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
@@ -71,6 +73,8 @@ type Inspection struct {
 	RefreshAt time.Time `json:"refresh_at,omitzero"` // when an idle key's is due, or was
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	Tags      []string  `json:"tags,omitempty"`
+	// Statements are the forms of those that followed code ran for the value.
+	Statements []string `json:"statements,omitempty"`
 }
 
 // Inspect says what one key is waiting for. It starts no rebuild.
@@ -96,7 +100,26 @@ func (f Fleet) Inspect(ctx context.Context, aggregate, key string) (Inspection, 
 			return Inspection{}, err
 		}
 	}
-	return s.inspection(states[0]), nil
+	in := s.inspection(states[0])
+	err = f.nameStatements(ctx, &in)
+	return in, err
+}
+
+// nameStatements puts them in place of the tags that stand for them.
+func (f Fleet) nameStatements(ctx context.Context, in *Inspection) error {
+	ids, others := reads.SplitTags(in.Tags)
+	if ids == nil {
+		return nil
+	}
+	_, stored, err := queue.Of(f.store, in.Aggregate).Forms(ctx)
+	for id, form := range reads.ParseBook(stored) {
+		if slices.Contains(ids, id) {
+			in.Statements = append(in.Statements, form.Text)
+		}
+	}
+	in.Tags = others
+	slices.Sort(in.Statements)
+	return err
 }
 
 func (s survey) checkKey(key string) error {

@@ -38,7 +38,7 @@ func (d *Databases) Handler(a config.Aggregate) (handlers.Handler, error) {
 
 // HasSideEffects takes any method but GET for one that has, unless the file asks for an audit.
 func HasSideEffects(a config.Aggregate) bool {
-	mayWrite := a.HTTP != nil && a.HTTP.Method != http.MethodGet && a.HTTP.BatchSize == 0
+	mayWrite := a.HTTP != nil && a.HTTP.Method != http.MethodGet && a.HTTP.BatchSize == 0 && a.Code == nil
 	return a.HasNoResult() || mayWrite && a.Policy.Audit == 0
 }
 
@@ -50,7 +50,7 @@ func (d *Databases) Policies(a config.Aggregate, relays []*relay.Relay) ([]worke
 	case a.SQL != nil:
 		db := d.Primaries[a.SQL.Database]
 		policies = append(policies, worker.Source(db.Address, db.Identity))
-	default:
+	case a.HTTP != nil:
 		policies = append(policies, worker.Origin(withoutSecrets(string(a.HTTP.URL))))
 	}
 	if warm := a.Policy.WarmQuery; warm != nil {
@@ -98,7 +98,7 @@ func policiesOf(a config.Aggregate) []worker.Policy {
 	add(p.MaxAttempts > 0, worker.MaxAttempts(p.MaxAttempts))
 	add(p.FairBy != "", worker.FairBy(p.FairBy))
 	add(p.MaxSize > 0, worker.MaxSize(p.MaxSize))
-	add(p.Tags, worker.Tags(p.TagTemplates...))
+	add(p.Tags || a.Code != nil, worker.Tags(p.TagTemplates...))
 	add(p.Audit > 0, worker.Audit(p.Audit))
 	add(HasSideEffects(a), worker.SideEffects())
 	if p.Debounce != nil {

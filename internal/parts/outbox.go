@@ -29,8 +29,15 @@ func OutboxSpec(file *config.File, database string) (spec install.Spec, hasOutbo
 		if a.SQL != nil && a.SQL.Follow && a.SQL.Database == database {
 			spec.Followed = append(spec.Followed, FollowQuery(file, a))
 		}
+		if a.Code != nil && a.Code.Database == database {
+			spec.Code = append(spec.Code, CodeOf(a))
+		}
 	}
-	spec.FromLog = slices.ContainsFunc(file.Databases, func(db config.Database) bool { return db.Name == database && db.FromLog })
+	for _, db := range file.Databases {
+		if db.Name == database {
+			spec.FromLog, spec.CodeTables = db.FromLog, db.Tables
+		}
+	}
 	spec.Tables, err = trigger.Tables(triggers)
 	return spec, true, err
 }

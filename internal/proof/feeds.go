@@ -63,7 +63,7 @@ func (w *run) firstLate(paths fleet.Paths, aggregates []string) (late *fleet.Dep
 				late = cmp.Or(late, &path.Dependency)
 			case path.Pass.GapOf(aggregate) != "":
 				return nil, unsettled("%s: %s", path, path.Pass.GapOf(aggregate))
-			case path.Pass.BlindSpotOf(aggregate) != "":
+			case path.Pass.BlindSpotOf(aggregate) != "" || path.Pass.Doubts[aggregate] != nil:
 				w.blind = append(w.blind, aggregate)
 			}
 		}

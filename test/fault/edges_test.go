@@ -55,6 +55,7 @@ type edges struct {
 	db      *testenv.Database
 	writing sync.RWMutex // writers share it, and a fault takes it while the database is down
 	install string       // the script of its triggers
+	codeURL string
 	seed    uint64
 	fromLog bool
 	hasAll  bool // also what the release lacks
@@ -98,8 +99,8 @@ func (f *fleet) configure(worker int) {
 		yaml += f.newerYAML()
 	}
 	main := strconv.Quote(e.db.URL)
-	if e.fromLog {
-		main = "{changes: log, url: " + main + "}"
+	if e.hasAll {
+		main = fmt.Sprintf("{changes: %s, tables: all, url: %s}", map[bool]string{true: "log", false: "triggers"}[e.fromLog], main)
 	}
 	yaml += fmt.Sprintf("databases:\n  main: %s\noutbox:\n  - database: main\n", main)
 	require.NoError(f.t, os.WriteFile(f.daemons[worker].Config, []byte(yaml), 0o600))

@@ -32,7 +32,8 @@ func (r *recorder) addFact(key string, aggregates ...string) *fact {
 			c := &factCopy{fact: f, Copy: history.Copy{
 				Key:       history.Key{Aggregate: aggregate, Name: key, Born: r.now()},
 				Redefined: aggregate == patterned || aggregate == linkedSource || aggregate == linkedDependent,
-				Followed:  aggregate == followed || aggregate == follower,
+				Followed:  aggregate == followed || aggregate == follower || aggregate == coded,
+				Rushed:    aggregate == follower,
 				MaxLag:    maxLag,
 			}}
 			if slices.Contains(withShortMaxLag, aggregate) {

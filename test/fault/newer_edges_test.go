@@ -2,6 +2,8 @@ package fault
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 
 	"github.com/stretchr/testify/require"
@@ -18,12 +20,13 @@ const (
 	batched  = "batched"
 )
 
-var newerAggregates = []string{followed, follower, tagged, batched}
+var newerAggregates = []string{followed, follower, tagged, batched, coded}
 
-var withShortMaxLag = []string{followed, follower, tagged}
+var withShortMaxLag = []string{followed, follower, tagged, coded}
 
 var newerScripts = []script{
 	{"follow", 4, changeFollowed},
+	{"code", 4, changeCoded},
 	{"tag", 4, changeByTag},
 	{"batch", 8, changeBatch},
 	{"settled", 4, readSettled},
@@ -34,7 +37,9 @@ func withLog(fromLog bool) variation { return func(f *fleet) { f.edges.fromLog =
 
 // withNewerEdges comes after withEdges.
 func withNewerEdges(f *fleet) {
-	f.edges.hasAll = true
+	code := httptest.NewServer(http.HandlerFunc(f.serveCode))
+	f.t.Cleanup(code.Close)
+	f.edges.hasAll, f.edges.codeURL = true, code.URL
 	for worker := range workers {
 		f.configure(worker)
 	}
@@ -56,7 +61,9 @@ func (f *fleet) newerYAML() string {
       query: "select count from owners join counts on owner = id where name = $1"}}
   %[2]s:
     {debounce: %[3]v, max_wait: %[4]v, ttl: %[5]v, timeout: %[6]v, http: {url: "%[7]s/batch", headers: {Worker: "${WORKER}"}, batch: {size: 4}}}
-`, followed, batched, debounce, maxWait, sourceTTL, timeout, f.sourceURL, lag, onChange(follower))
+  %[10]s:
+    {debounce: %[3]v, max_wait: %[4]v, ttl: %[5]v, %[8]s, audit: off, http: {url: "%[11]s/%[10]s/{key}", follow: main}}
+`, followed, batched, debounce, maxWait, sourceTTL, timeout, f.sourceURL, lag, onChange(follower), coded, f.edges.codeURL)
 }
 
 func (a *actor) exec(statement string, args ...any) bool {

@@ -114,6 +114,8 @@ var forms = []string{
 	"select x.? a, x.? b, y.? c from (X) x left join (Y) y on x.? = y.? and F and yF",
 	"select x.? a, x.? b, y.? c from (X) x left join (Y) y on x.? = y.? where yF",
 	"select x.? a, x.? b, yE c from (X) x left join (Y) y on x.? = y.?",
+	"select x.? a, y.? b, y.? c from (X) x left join (Y) y on x.? = y.? where y.? is not null and F",
+	"select x.? a, y.? b, y.? c from (X) x left join (Y) y on x.? = y.? and y.? = K where y.? is not null or F",
 	"select x.? a, y.? b, y.? c from (X) x full join (Y) y on x.? = y.? and yF where F",
 	"select * from (X) x where exists (select from (Y) y where y.? = x.? and F and yF)",
 	"select * from (X) x where not exists (select from (Y) y where y.? = x.? and F and yF)",

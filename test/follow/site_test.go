@@ -22,7 +22,7 @@ import (
 
 // A site is a database, a Redis and a settle.yaml, in which $DB is the database.
 type site struct {
-	*testing.T
+	testing.TB
 	db     *testenv.Database
 	redis  *testenv.Redis
 	client *client.Client
@@ -30,14 +30,14 @@ type site struct {
 	binary string
 }
 
-func newSite(t *testing.T, db *testenv.Database, schema, yaml string) *site {
+func newSite(t testing.TB, db *testenv.Database, schema, yaml string) *site {
 	t.Helper()
 	db.MustRun(schema)
 	redis := testenv.StartRedis(t)
 	if !strings.Contains(yaml, "databases:") {
 		yaml = "databases: {main: '$DB'}\n" + yaml
 	}
-	return &site{T: t, db: db, redis: redis, binary: testenv.Binary(t), client: client.New(redis.Client()), yaml: strings.ReplaceAll(yaml, "$DB", db.URL)}
+	return &site{TB: t, db: db, redis: redis, binary: testenv.Binary(t), client: client.New(redis.Client()), yaml: strings.ReplaceAll(yaml, "$DB", db.URL)}
 }
 
 // settle runs a command.

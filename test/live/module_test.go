@@ -64,5 +64,5 @@ func TestThePackageHoldsTheModuleAndItsTypes(t *testing.T) {
 	type file struct{ Path string }
 	var packed [1]struct{ Files []file }
 	require.NoError(t, json.Unmarshal(output, &packed))
-	require.ElementsMatch(t, []file{{"LICENSE"}, {"README.md"}, {"package.json"}, {"settle.d.ts"}, {"settle.js"}}, packed[0].Files)
+	require.ElementsMatch(t, []file{{"LICENSE"}, {"README.md"}, {"package.json"}, {"settle.d.ts"}, {"settle.js"}, {"reads.d.ts"}, {"reads.js"}}, packed[0].Files)
 }

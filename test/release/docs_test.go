@@ -26,14 +26,23 @@ func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	var examples []string
 	for _, file := range []string{
 		"worker/example_test.go", "worker/workertest/workertest_test.go", "client/example_test.go",
-		"client/cache/example_test.go", "lockmgr/example_test.go", "daemon/example_test.go",
+		"client/cache/example_test.go", "lockmgr/example_test.go", "daemon/example_test.go", "daemon/example_follow_test.go",
 	} {
 		examples = append(examples, read(t, file))
 	}
-	for _, page := range []string{"README.md", "docs/go.md", "docs/cache.md", "docs/locks.md"} {
+	for _, page := range []string{"README.md", "docs/go.md", "docs/code.md", "docs/cache.md", "docs/locks.md"} {
 		for _, snippet := range blocks(t, page, "go") {
 			require.Contains(t, squeeze(strings.Join(examples, "\n")), squeeze(snippet), page)
 		}
+	}
+}
+
+func TestTheFollowedEndpointIsTheExamples(t *testing.T) {
+	for _, page := range []string{"README.md", "docs/code.md"} {
+		for _, snippet := range blocks(t, page, "js") {
+			require.Contains(t, read(t, "examples/express/app.mjs"), snippet, page)
+		}
+		require.Contains(t, blocks(t, page, "yaml"), read(t, "examples/express/settle.yaml"), page)
 	}
 }
 

@@ -22,6 +22,7 @@ type analysis struct {
 	readsClock, hasClockLiteral bool
 	readings                    []string        // see objects
 	isParsed                    map[string]bool // the parts of the key that are compared as something else than text
+	outermost                   *pgtree.Node    // the query on whose outputs there is no condition
 }
 
 func newAnalysis(c *catalog, q Query) *analysis {
@@ -35,6 +36,7 @@ type scan struct {
 	readsWholeRow bool
 	conditions    []condition
 	behind        string // what has kept a condition from it, if anything
+	unreported    string // a column that would have tied a Statement's scan, if changes reported it
 
 	computed map[sqltext.RowSQL]*column
 	pinned   map[*column]string // to a part of the key
@@ -71,9 +73,12 @@ func (a *analysis) readStatement(node *pgtree.Node, keys keyLayout) {
 	for i, arg := range a.query.Args {
 		params[i] = valueOfHole(holeOf(arg))
 		params[i].constant = a.query.argumentOf(i+1, keys)
+		if a.query.isOfCode {
+			params[i].elements = holeOf(arg) + elementsMark
+		}
 	}
 	a.noteClockLiterals(a.query.Text)
-	if a.err == nil {
+	if a.outermost = node; a.err == nil {
 		a.readQuery(node, &scope{analysis: a, params: params, role: a.role}).readOutputs()
 	}
 }
@@ -91,7 +96,7 @@ func (a *analysis) widenIfUntested() (warnings []string) {
 
 // failOnUnknown gives up on something that may read tables in a way that this package does not know.
 func (a *analysis) failOnUnknown(format string, args ...any) {
-	a.fail(fmt.Errorf("the query has %s, which Settle does not know; list its triggers yourself", fmt.Sprintf(format, args...)))
+	a.fail(unfollowable{fmt.Errorf("the query has %s, which Settle does not know; list its triggers yourself", fmt.Sprintf(format, args...))})
 }
 
 func (s *scope) child(node *pgtree.Node) *scope {
@@ -109,14 +114,14 @@ func (a *analysis) readQuery(node *pgtree.Node, parent *scope) *scope {
 	case a.err != nil:
 		return parent.child(nil)
 	case a.queries > mostQueries || len(a.scans) > mostScans:
-		a.fail(fmt.Errorf("with its views and functions put in, the query reads tables more than %d times, or has over %d parts", mostScans, mostQueries))
+		a.fail(unfollowable{fmt.Errorf("with its views and functions put in, the query reads tables more than %d times, or has over %d parts", mostScans, mostQueries)})
 		return parent.child(nil)
 	case node.Kind() != "QUERY" || node.Int("commandType") != selectCommand || node.Is("hasModifyingCTE"):
 		a.refuse("it changes data, and only a SELECT can be followed")
 		return parent.child(nil)
 	}
 
-	s.readJoin(node.Field("jointree"))
+	s.readJoin(node.Field("jointree"), requiredBy(node.Field("jointree").Field("quals")))
 	for _, branch := range branchesOf(node.Field("setOperations")) {
 		s.source(branch)
 	}
@@ -145,41 +150,8 @@ func (a *analysis) refuseUnlessAccepted(name Table, what string) {
 		return strings.EqualFold(accepted, name.Name) || strings.EqualFold(accepted, name.Schema+"."+name.Name)
 	})
 	if !isAccepted {
-		a.refuse(fmt.Sprintf("%s %s; if it reads nothing that changes, or you invalidate for it yourself, add it to sql.accept", name, what))
+		a.refuse(fmt.Sprintf("%s %s; if it reads nothing that changes, or you invalidate for it yourself, add it to accept", name, what))
 	}
-}
-
-// The values of JOINEXPR's jointype.
-const innerJoin, leftJoin, rightJoin = 0, 1, 3
-
-// readJoin reads a FROM, or a part of one, and returns its sources.
-func (s *scope) readJoin(node *pgtree.Node) (sources []*source) {
-	var narrowed, optional []*source // by the node's condition; from then on
-	switch node.Kind() {
-	case "RANGETBLREF":
-		return []*source{s.source(node.Int("rtindex"))}
-	case "JOINEXPR":
-		left, right := s.readJoin(node.Field("larg")), s.readJoin(node.Field("rarg"))
-		sources = slices.Concat(left, right)
-		// An outer join keeps the rows of one side, or of both, whatever its condition says.
-		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[node.Int("jointype")]
-		if optional = sources; narrowed != nil {
-			optional = map[int64][]*source{leftJoin: right, rightJoin: left}[node.Int("jointype")]
-		}
-	case "FROMEXPR":
-		for _, item := range node.List("fromlist") {
-			sources = append(sources, s.readJoin(item)...)
-		}
-		narrowed = sources
-	default:
-		s.failOnUnknown("a FROM item of the kind %q", node.Kind())
-		return nil
-	}
-	s.implied(node.Field("quals"), narrowed).apply()
-	for _, source := range optional {
-		source.isOptional = true
-	}
-	return sources
 }
 
 // branchesOf lists the sources that a UNION, INTERSECT or EXCEPT combines.
@@ -233,7 +205,7 @@ func (s *scope) outputOf(entry *pgtree.Node) value {
 		v = s.value(entry.Field("expr"))
 	}
 	v.targets = slices.DeleteFunc(slices.Clone(v.targets), func(t target) bool { return t.source.scope != s })
-	if obstacle := s.obstacleTo(entry); obstacle != "" {
+	if obstacle := s.obstacleTo(entry); obstacle != "" && s.node != s.outermost {
 		return v.behind(obstacle)
 	}
 	if s.mergesRows() {

@@ -220,16 +220,16 @@ type policy struct {
 	text         string
 }
 
-// policies returns those that hold when the role reads the table.
-func (c *catalog) policies(r *relation, role oid) []policy {
-	if !r.hasRowSecurity || c.isSpared(r, role) {
+// policies returns those that hold when the role reads the table, or else some role.
+func (c *catalog) policies(r *relation, role oid, orAnyRole bool) []policy {
+	if !r.hasRowSecurity || !orAnyRole && c.isSpared(r, role) {
 		return nil
 	}
 	policies := collect(c, func(p *policy) []any { return []any{&p.isPermissive, &p.text} }, `
 		select polpermissive, polqual::text from pg_policy
 		where polrelid = $1::int8::oid and polcmd in ('r', '*') and polqual is not null
-			and exists (select from unnest(polroles) granted where case when granted = 0 then true else pg_has_role($2::int8::oid, granted, 'usage') end)
-		order by polname`, r.id, role)
+			and exists (select from unnest(polroles) granted where case when granted = 0 or $3 then true else pg_has_role($2::int8::oid, granted, 'usage') end)
+		order by polname`, r.id, role, orAnyRole)
 	// With no policy the role sees no row, which the basis must tell from seeing all.
 	c.definitions = append(c.definitions, fmt.Sprint("row security ", r.id, role))
 	for i, p := range policies {

@@ -60,6 +60,9 @@ func (r Route) plain(column string) string {
 
 // whyUntied says why a scan reaches all keys, and what may help.
 func (s *scan) whyUntied() (why, advice string) {
+	if s.unreported != "" {
+		return fmt.Sprintf("%s has no index, so its values are not reported; add one, and run `settle install`", s.unreported), ""
+	}
 	if s.behind != "" {
 		return "no condition reaches it past " + s.behind, "compare it with the key inside that part of the query"
 	}

@@ -33,6 +33,9 @@ type Query struct {
 	Accept     []string // what cannot be followed, and need not be
 	Refreshes  bool
 	OnReplica  bool // its rebuilds run on another server, which may have other settings
+
+	isOfCode  bool // it is a Statement
+	clockArgs []int64
 }
 
 // A Derivation is what a Query reads.
@@ -61,30 +64,43 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 	if err != nil {
 		return nil, err
 	}
+	d := &Derivation{Compared: map[string][]keyform.Kind{}}
+	return d, analyse(ctx, db, q, keys, func(a *analysis) {
+		d.Refusals, d.Role, d.Warnings = a.refusals, a.sessionRole, a.widenIfUntested()
+		if d.Ages = a.ages(); d.Ages {
+			d.Warnings = append(d.Warnings, Ageing)
+		}
+		d.addRules(q, a.scans, keys)
+		d.admitAnyText(a.isParsed)
+		for _, rule := range d.Rules {
+			d.missingIndexes = append(d.missingIndexes, a.missingIndexes(rule.Route)...)
+		}
+		d.missingIndexes = slices.Compact(slices.Sorted(slices.Values(d.missingIndexes)))
+		d.Basis, d.objects = a.basis(a.scans), a.objects()
+		d.Meaning, d.stamp = a.meaning(d.objects), a.stamp(d.objects)
+	})
+}
+
+// ErrUnfollowable matches what this package cannot make out in a query, as opposed to what PostgreSQL refuses.
+var ErrUnfollowable = errors.New("the query cannot be followed")
+
+type unfollowable struct{ error }
+
+func (unfollowable) Is(target error) bool { return target == ErrUnfollowable }
+
+// analyse calls conclude in the transaction in which it has read the query, and so with the same catalogue.
+func analyse(ctx context.Context, db *sql.DB, q Query, keys keyLayout, conclude func(*analysis)) error {
 	tx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // all that it made must go
 	c := newCatalog(ctx, tx)
 	c.enter(q.Settings)
-
 	a := newAnalysis(c, q)
 	a.readStatement(c.compileQuery(q.Text, len(q.Args)), keys)
-	d := &Derivation{Refusals: a.refusals, Role: c.sessionRole, Compared: map[string][]keyform.Kind{}}
-	d.Warnings = a.widenIfUntested()
-	if d.Ages = a.ages(); d.Ages {
-		d.Warnings = append(d.Warnings, Ageing)
-	}
-	d.addRules(q, a.scans, keys)
-	d.admitAnyText(a.isParsed)
-	for _, rule := range d.Rules {
-		d.missingIndexes = append(d.missingIndexes, c.missingIndexes(rule.Route)...)
-	}
-	d.missingIndexes = slices.Compact(slices.Sorted(slices.Values(d.missingIndexes)))
-	d.Basis, d.objects = c.basis(a.scans), a.objects()
-	d.Meaning, d.stamp = c.meaning(d.objects), c.stamp(d.objects)
-	return d, c.err
+	conclude(a)
+	return c.err
 }
 
 // Err returns the refusals as one error, if there are any.
@@ -112,10 +128,11 @@ func (d *Derivation) IsCurrent(ctx context.Context, db *sql.DB) (bool, error) {
 
 // A keyLayout says what can be made of some of a key's groups.
 type keyLayout struct {
-	pattern template.Pattern
-	layout  template.Template
-	isWhole bool
-	noKey   bool
+	pattern  template.Pattern
+	layout   template.Template
+	isWhole  bool
+	noKey    bool
+	isOfCode bool // any holes make a tag, and more make a better one
 }
 
 func newKeyLayout(q Query) (k keyLayout, err error) {
@@ -129,6 +146,9 @@ func newKeyLayout(q Query) (k keyLayout, err error) {
 
 // target returns the narrowest that the holes can fill.
 func (k keyLayout) target(holes map[string]Ref) (Reach, template.Template) {
+	if k.isOfCode {
+		return Tag, nil
+	}
 	if _, isKnown := holes[template.KeyName]; isKnown {
 		return Key, template.Template{{Name: template.KeyName}}
 	}

@@ -55,6 +55,8 @@ func TestEachScanGetsTheNarrowestRuleThatIsSure(t *testing.T) {
 		"select qty from i join l on l.i = i.id where c = $1":                                            "i(c id): the key is c; l(i qty): looked up through i",
 		"select total from c left join i on i.c = c.id where c.id = $1":                                  "c(id): the key is id; i(c total): the key is c",
 		"select total from c left join i on i.c = c.id and i.id = $1":                                    "c(id): " + untied + "; i(c id total): the key is id",
+		"select name from c left join i on i.c = c.id where i.id = $1 and i.id is not null":              "i(c id): if id is not null, the key is id; c(id name): looked up through i (where id is not null)",
+		"select name from c left join i on i.c = c.id where i.id = $1 limit 1":                           "c(id name): " + untied + "; i(c id): the key is id",
 		"select qty from i full join l on l.i = i.id and i.c = $1":                                       "i(c id): " + untied + "; l(i qty): " + untied,
 		"select name from c where exists (select * from i where c = c.id and i.id = $1)":                 "i(c id): the key is id; c(id name): looked up through i",
 		"select name from c where not exists (select from i where c = c.id and i.id = $1)":               "c(id name): " + untied + "; i(c id): the key is id",

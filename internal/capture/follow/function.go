@@ -53,7 +53,7 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 	var params []value
 	for _, arg := range args {
 		v := s.value(arg)
-		params = append(params, value{family: v.family, origins: v.origins, isKeys: v.isKeys, constant: v.constant})
+		params = append(params, value{family: v.family, origins: v.origins, elements: v.elements, constant: v.constant})
 	}
 	if f.isVariadic || slices.ContainsFunc(args, func(arg *pgtree.Node) bool { return arg.Kind() == "NAMEDARGEXPR" }) {
 		params = nil // they are not in the order of the parameters
@@ -119,6 +119,5 @@ func (a *analysis) ages() bool { return !a.query.Refreshes && (a.readsClock || a
 
 // noteClockLiterals takes SQL that PostgreSQL reads anew for each rebuild. A 'today' in it is a constant in the tree.
 func (a *analysis) noteClockLiterals(text string) {
-	isClock := func(t sqltext.Token) bool { return clockLiteral.MatchString(t.Text) }
-	a.hasClockLiteral = a.hasClockLiteral || slices.ContainsFunc(sqltext.Postgres.Tokens(text), isClock)
+	a.hasClockLiteral = a.hasClockLiteral || slices.ContainsFunc(sqltext.Postgres.Tokens(text), IsClockLiteral)
 }

@@ -14,8 +14,10 @@ func (r Route) HasLookup() bool { return len(r.Steps) > 0 || r.Test != nil }
 
 // LookupSQL returns the query of a route that has a lookup. It reads the changed rows from $1, a jsonb
 // array with the texts of each one's Inputs.
-func (r Route) LookupSQL() string {
-	clauses := []string{"select distinct " + r.textSQL(), "from jsonb_array_elements($1) as input (texts)"}
+func (r Route) LookupSQL() string { return r.lookupSQL(r.textSQL()) }
+
+func (r Route) lookupSQL(selected string) string {
+	clauses := []string{"select distinct " + selected, "from jsonb_array_elements($1) as input (texts)"}
 	for i, step := range r.Steps {
 		var conditions []string
 		for _, link := range step.On {

@@ -25,6 +25,7 @@ const (
 	Prefix Reach = "prefix"
 	Tag    Reach = "tag"
 	All    Reach = "all"
+	Rows   Reach = "rows" // it has none: the relay gets the row's Reported columns, for followed code
 )
 
 // A Rule takes a table's changed rows to keys. It is stored in the database as JSON.
@@ -36,8 +37,9 @@ type Rule struct {
 	// Filter leaves out the rows of which it is not true.
 	Filter sqltext.RowSQL `json:"filter,omitempty"`
 	Route
-	Why    string `json:"-"` // it reaches all
-	Advice string `json:"-"` // on what may help then
+	Reported []string `json:"reported,omitempty"`
+	Why      string   `json:"-"` // it reaches all
+	Advice   string   `json:"-"` // on what may help then
 }
 
 // A Route is how a row becomes a key, a prefix or a tag.

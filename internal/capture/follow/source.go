@@ -113,12 +113,14 @@ func (s *scope) readTable(r *relation) func(int64) value {
 // readPolicies takes row security for one more WHERE.
 func (s *scope) readPolicies(r *relation, columns func(int64) value) {
 	var alternatives []facts
-	for _, p := range s.policies(r, s.role) {
+	for _, p := range s.policies(r, s.role, s.query.isOfCode) {
 		inner := (&scope{analysis: s.analysis, role: s.role}).child(nil)
 		row := &source{scope: inner}
 		row.column = func(number int64) value { return columns(number).from(row) }
 		inner.sources[1] = row
-		if implied := inner.implied(p.condition, []*source{row}); p.isPermissive {
+		if s.query.isOfCode { // whose role is not known, so a policy may hold or not
+			inner.value(p.condition)
+		} else if implied := inner.implied(p.condition, []*source{row}); p.isPermissive {
 			alternatives = append(alternatives, implied)
 		} else {
 			implied.apply()

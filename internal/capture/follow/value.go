@@ -19,7 +19,7 @@ type value struct {
 	// So a condition on the value is one on each of them.
 	targets  []target
 	constant *formula // if it needs no row, but perhaps the query's arguments
-	isKeys   bool     // it is the array of a batch
+	elements string   // the hole for its elements, if it is an array of the key's
 	obstacle string   // why it has no origins, if there is something to say
 }
 
@@ -47,17 +47,14 @@ func valueOfHole(hole string) value {
 	case "":
 		return value{}
 	case template.KeysName:
-		return value{isKeys: true}
+		return value{elements: template.KeyName}
 	}
 	return value{origins: []origin{{hole: hole}}}
 }
 
 // element returns the value of an array's elements.
 func (v value) element() value {
-	if v.isKeys {
-		return valueOfHole(template.KeyName)
-	}
-	return value{}
+	return valueOfHole(v.elements)
 }
 
 // from returns v as it is seen through a source.
@@ -91,7 +88,7 @@ func (v value) behind(obstacle string) value {
 
 // as returns v with a type that keeps its values apart as before, and otherwise nothing.
 func (v value) as(t *sqlType) value {
-	isRoundedKey := t.rounds && (v.isKeys || v.isOnlyHoles() || v.isArgument()) // which then equals a row that spells another
+	isRoundedKey := t.rounds && (v.elements != "" || v.isOnlyHoles() || v.isArgument()) // which then equals a row that spells another
 	if isRoundedKey || v.family != "" && v.family != t.family {
 		return value{obstacle: v.obstacle}
 	}
@@ -175,6 +172,7 @@ func (s *scope) readValue(node *pgtree.Node) value {
 	case "VAR":
 		return s.ancestor(node.Int("varlevelsup")).source(node.Int("varno")).column(node.Int("varattno")).as(s.sqlType(node.Int("vartype")))
 	case "PARAM":
+		s.noteClockArgument(node)
 		return s.readParam(node).as(s.sqlType(node.Int("paramtype")))
 	case "RELABELTYPE", "COERCETODOMAIN":
 		return s.value(node.Field("arg")).as(s.sqlType(node.Int("resulttype")))

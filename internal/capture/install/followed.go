@@ -32,7 +32,7 @@ func targetOf(aggregate string, reach follow.Reach, text template.Template) temp
 		target.Prefix = text
 	case follow.Tag:
 		target.Tag = text
-	case follow.All:
+	case follow.All, follow.Rows:
 	}
 	return target
 }
@@ -64,6 +64,9 @@ func lookupName(route follow.Route) string {
 
 // triggerRuleOf returns what a trigger must do for a rule.
 func triggerRuleOf(aggregate string, rule follow.Rule) trigger.Rule {
+	if rule.Reach == follow.Rows {
+		return reportingRule(aggregate, rule)
+	}
 	text := rule.Template()
 	for i, part := range text {
 		text[i].Name = rule.Holes[part.Name].Column
@@ -120,6 +123,9 @@ func (b ruleBook) lookups() map[string]follow.Route {
 }
 
 func readRuleBook(ctx context.Context, db *database.DB) (book ruleBook, err error) {
+	if exists, err := db.HasTable(ctx, "settle_rules"); !exists {
+		return nil, err
+	}
 	var text string
 	if err := db.QueryRowContext(ctx, "select coalesce(jsonb_object_agg(aggregate, rules), '{}')::text from settle_rules").Scan(&text); err != nil {
 		return nil, err
@@ -129,10 +135,10 @@ func readRuleBook(ctx context.Context, db *database.DB) (book ruleBook, err erro
 }
 
 // deriveAll fails unless every query can be followed. It also returns the role that connected.
-func deriveAll(ctx context.Context, db *database.DB, queries []follow.Query) (book ruleBook, role string, warnings []string, err error) {
+func deriveAll(ctx context.Context, db *database.DB, spec Spec) (book ruleBook, role string, warnings []string, err error) {
 	var faults []error
 	book, role = ruleBook{}, db.User
-	for _, q := range queries {
+	for _, q := range spec.Followed {
 		d, err := follow.Derive(ctx, db.DB, q)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("aggregates.%s.sql: %w", q.Aggregate, err))
@@ -142,6 +148,16 @@ func deriveAll(ctx context.Context, db *database.DB, queries []follow.Query) (bo
 			faults = append(faults, errors.New(cannotFollow(q, refusal)))
 		}
 		book[q.Aggregate], role, warnings = d.Rules, d.Role, append(warnings, warningsOf(q, d)...)
+	}
+	if len(spec.Code) > 0 {
+		rules, missing, err := spec.watchedRules(ctx, db)
+		faults = append(faults, cmp.Or(err, db.QueryRowContext(ctx, "select session_user::text").Scan(&role)))
+		for _, name := range missing {
+			faults = append(faults, errors.New(noSuchTable(name)))
+		}
+		for _, code := range spec.Code {
+			book[code.Aggregate] = append([]follow.Rule{}, rules...)
+		}
 	}
 	return book, role, warnings, errors.Join(faults...)
 }
@@ -160,9 +176,10 @@ func warningsOf(q follow.Query, d *follow.Derivation) (warnings []string) {
 	return warnings
 }
 
-func lookupBody(route follow.Route) string {
-	return fmt.Sprintf("\n%s\nlimit %d\n", route.LookupSQL(), lookup.MostKeys+1)
-}
+func lookupBody(route follow.Route) string { return Limited(route.LookupSQL()) }
+
+// Limited ends a lookup's query once it has found too much.
+func Limited(query string) string { return fmt.Sprintf("\n%s\nlimit %d\n", query, lookup.MostKeys+1) }
 
 // missingLookups lists those whose functions the session cannot call.
 func missingLookups(ctx context.Context, db *database.DB, routes map[string]follow.Route) ([]string, error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/capture/lookup"
+	"github.com/settle/settle/internal/capture/reads"
 	"github.com/settle/settle/internal/capture/trigger"
 	"github.com/settle/settle/internal/capture/wal"
 	"github.com/settle/settle/internal/database"
@@ -31,6 +32,8 @@ type Findings struct {
 	Forms         map[string]*keyform.Set // by aggregate
 	Shapes        map[ShapeID]string
 	Tested        map[string]map[string]Tested // by aggregate, and by the name of the lookup
+	Sites         map[string]reads.Site        // of followed code, by aggregate
+	Reports       Reports                      // of the installed triggers
 	HasLookups    bool                         // their table is there
 	HasFleetTable bool                         // and the relay may read it
 	HasNeedsTable bool                         // likewise
@@ -101,7 +104,7 @@ func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector 
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
 	f := &Findings{
 		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{}, Tested: map[string]map[string]Tested{},
-		partitioned: map[string]bool{}, hasFamily: map[string]bool{}, tables: map[string]bool{}, derived: ruleBook{},
+		partitioned: map[string]bool{}, hasFamily: map[string]bool{}, tables: map[string]bool{}, derived: ruleBook{}, Sites: map[string]reads.Site{},
 	}
 	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectNeeds, in.inspectGrants} {
 		if err := step(ctx, f); err != nil {

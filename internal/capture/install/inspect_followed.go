@@ -11,13 +11,23 @@ import (
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/keyform"
 	"github.com/settle/settle/internal/capture/trigger"
+	"github.com/settle/settle/internal/database"
 )
 
 // inspectFollowed checks that the installed rules cover each query as it is now, since a
 // migration can replace a view, and that the triggers and lookups carry out those rules.
 func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
-	if len(in.spec.Followed) == 0 {
+	if in.db.Dialect != database.Postgres {
 		return nil
+	}
+	// Whatever its file says, a relay may take the rows of followed code.
+	installed, bookErr := readRuleBook(ctx, in.db)
+	f.Reports = installed.reports()
+	if !in.spec.follows() {
+		return nil
+	}
+	if err := in.inspectCode(ctx, f, installed); err != nil {
+		return err
 	}
 	for _, q := range in.spec.Followed {
 		concerned := []string{q.Aggregate}
@@ -46,7 +56,7 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 		}
 	}
 	if !in.spec.FromLog {
-		return in.inspectInstalled(ctx, f)
+		return in.inspectInstalled(ctx, f, installed, bookErr)
 	}
 	for _, t := range f.derived.tables() {
 		if _, err := in.inspectTable(ctx, f, t); err != nil {
@@ -56,18 +66,24 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 	return nil
 }
 
-func (in *Inspector) inspectInstalled(ctx context.Context, f *Findings) error {
-	installed, bookErr := readRuleBook(ctx, in.db)
+func (in *Inspector) inspectInstalled(ctx context.Context, f *Findings, installed ruleBook, bookErr error) error {
 	ours := ruleBook{}
 	for _, aggregate := range slices.Sorted(maps.Keys(f.derived)) {
 		ours[aggregate] = installed[aggregate]
+		if _, isCode := f.Sites[aggregate]; isCode { // which does not miss a table that has been dropped
+			ours[aggregate] = f.derived[aggregate]
+		}
 		if tables := uncoveredTables(f.derived[aggregate], installed[aggregate]); tables != "" {
 			f.addGap([]string{aggregate}, "the installed rules of %s do not cover what it reads of %s%s; %s", aggregate, tables, inBrackets(bookErr), trigger.Remedy)
 		}
 	}
 
+	isOurs := map[string]bool{}
+	for _, t := range ours.tables() {
+		isOurs[t.String()] = true
+	}
 	for _, t := range installed.tables() {
-		if slices.ContainsFunc(t.Aggregates(), func(aggregate string) bool { return ours[aggregate] != nil }) {
+		if isOurs[t.String()] {
 			if _, err := in.inspectTable(ctx, f, t); err != nil {
 				return err
 			}

@@ -134,6 +134,7 @@ type LogRules struct {
 	Tables []*trigger.Table
 	// Lookups has the query of each derived one whose function is not installed.
 	Lookups map[string]string
+	Reports Reports
 }
 
 // ReadLogRules reads them from settle_needs.
@@ -148,7 +149,7 @@ func ReadLogRules(ctx context.Context, db *database.DB) (rules LogRules, err err
 	}
 	routes := followed.lookups()
 	missing, err := missingLookups(ctx, db, routes)
-	rules = LogRules{Tables: append(listed, followed.tables()...), Lookups: map[string]string{}}
+	rules = LogRules{Tables: append(listed, followed.tables()...), Lookups: map[string]string{}, Reports: followed.reports()}
 	for _, name := range missing {
 		rules.Lookups[name] = lookupBody(routes[name])
 	}
@@ -159,7 +160,9 @@ func ReadLogRules(ctx context.Context, db *database.DB) (rules LogRules, err err
 func LookupSteps(needs map[string]Need) (steps int) {
 	for _, need := range needs {
 		for _, rule := range need.Followed {
-			steps = max(steps, len(rule.Steps))
+			if steps = max(steps, len(rule.Steps)); rule.Reach == follow.Rows {
+				steps = max(steps, follow.MostTieSteps)
+			}
 		}
 		for _, spec := range need.Listed {
 			if slices.ContainsFunc(spec.Invalidate, func(target event.Target) bool { return target.Lookup != nil }) {

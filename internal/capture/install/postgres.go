@@ -35,7 +35,7 @@ func postgresSQL(ctx context.Context, db *database.DB, spec Spec) (text string, 
 			return "", nil, err
 		}
 	}
-	if err := reach(ctx, db); err != nil && len(spec.Followed) == 0 && !spec.FromLog {
+	if err := reach(ctx, db); err != nil && !spec.follows() && !spec.FromLog {
 		return text + grantsSQL(db.Dialect, db.User), []string{fmt.Sprintf("the script removes nothing, since the database cannot be asked what it has: %v", err)}, nil
 	}
 	if spec.ReadsLog() {
@@ -45,7 +45,7 @@ func postgresSQL(ctx context.Context, db *database.DB, spec Spec) (text string, 
 			return "", nil, errors.New(strings.Join(lacks, "\n"))
 		}
 	}
-	if p.derived, p.role, p.warnings, err = deriveAll(ctx, db, spec.Followed); err != nil {
+	if p.derived, p.role, p.warnings, err = deriveAll(ctx, db, spec); err != nil {
 		return "", nil, err
 	}
 	if err := p.readInstalled(ctx, db); err != nil {
@@ -73,6 +73,12 @@ func (p *plan) readInstalled(ctx context.Context, db *database.DB) (err error) {
 	if err == nil && hasNeeds {
 		p.live, err = readNeeds(ctx, db, isLive)
 	}
+	// Running code goes by whichever triggers are installed for it.
+	p.live = slices.DeleteFunc(p.live, func(need Need) bool {
+		isOurs := slices.ContainsFunc(p.spec.Code, func(code Code) bool { return code.Aggregate == need.Aggregate })
+		isOfQuery := slices.ContainsFunc(need.Followed, func(rule follow.Rule) bool { return rule.Reach != follow.Rows })
+		return isOurs && !isOfQuery && need.Listed == nil && need.FromLog == p.spec.FromLog
+	})
 	return err
 }
 
@@ -168,7 +174,7 @@ end if;
 	} else {
 		block += "if to_regclass('settle_rules') is not null then drop view settle_rules; end if;\n"
 	}
-	if len(p.spec.Followed) == 0 && len(book) == 0 {
+	if !p.spec.follows() && len(book) == 0 {
 		return block
 	}
 	block += fmt.Sprintf("grant select, update, delete on settle_outbox to %s;\n", p.relay())

@@ -22,11 +22,13 @@ const (
 
 // A Spec is what a settle.yaml asks of one database's outbox.
 type Spec struct {
-	Tables    []*trigger.Table // watched by hand
-	Followed  []follow.Query
-	FromLog   bool                        // the tables' changes come from the log, and not from triggers
-	IsImplied bool                        // only those have asked for an outbox
-	Patterns  map[string]template.Pattern // of the aggregates' keys
+	Tables     []*trigger.Table // watched by hand
+	Followed   []follow.Query
+	Code       []Code
+	CodeTables []string                    // that it may read; none for all
+	FromLog    bool                        // the tables' changes come from the log, and not from triggers
+	IsImplied  bool                        // only those have asked for an outbox
+	Patterns   map[string]template.Pattern // of the aggregates' keys
 }
 
 // Rules returns those of the tables.
@@ -59,15 +61,21 @@ func (s Spec) Aggregates() []string {
 	for _, q := range s.Followed {
 		names = append(names, q.Aggregate)
 	}
+	for _, code := range s.Code {
+		names = append(names, code.Aggregate)
+	}
 	return names
 }
+
+// follows reports whether some of its rules are derived.
+func (s Spec) follows() bool { return len(s.Followed)+len(s.Code) > 0 }
 
 func (s Spec) listsLookups() bool {
 	return slices.ContainsFunc(s.Rules(), func(rule trigger.Rule) bool { return rule.Target.Lookup != nil })
 }
 
 func (s Spec) needsLookupsTable() bool {
-	return !s.FromLog && (len(s.Followed) > 0 || s.listsLookups())
+	return !s.FromLog && (s.follows() || s.listsLookups())
 }
 
 // ReadsLog reports whether it has any table whose changes come from the log.
@@ -84,7 +92,7 @@ func (s Spec) Fed() []string {
 // Digest differs if the spec asks for other triggers.
 func (s Spec) Digest() string {
 	hash := sha256.New()
-	_, _ = fmt.Fprintln(hash, s.FromLog)
+	_, _ = fmt.Fprintln(hash, s.FromLog, s.Code, s.CodeTables)
 	for _, t := range s.Tables {
 		_, _ = fmt.Fprintln(hash, t, t.Specs())
 	}
@@ -97,10 +105,11 @@ func (s Spec) Digest() string {
 // Feeds reports whether its triggers write keys of the aggregate.
 func (s Spec) Feeds(aggregate string) bool {
 	return slices.ContainsFunc(s.Followed, func(q follow.Query) bool { return q.Aggregate == aggregate }) ||
+		slices.ContainsFunc(s.Code, func(code Code) bool { return code.Aggregate == aggregate }) ||
 		slices.ContainsFunc(s.Rules(), func(rule trigger.Rule) bool {
 			return rule.Target.Aggregate == aggregate && len(rule.Target.Names()) > 0
 		})
 }
 
 // WatchesTables reports whether it has any rules.
-func (s Spec) WatchesTables() bool { return len(s.Tables)+len(s.Followed) > 0 }
+func (s Spec) WatchesTables() bool { return len(s.Tables) > 0 || s.follows() }

@@ -87,6 +87,9 @@ var wholeProper = sync.OnceValue(func() map[Kind]*regexp.Regexp {
 // IsProper reports whether an invalidation of the column's value would reach a key that spells it as text.
 func (k Kind) IsProper(text string) bool { return wholeProper()[k].MatchString(text) }
 
+// IsKnown reports whether this release has the kind, and knows its spellings.
+func (k Kind) IsKnown() bool { return k != Unknown && spellings[k].proper != "" }
+
 // IsLoose reports whether one value has several proper spellings.
 func (k Kind) IsLoose() bool { return spellings[k].normal != nil }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/database"
+	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/fleet"
 )
@@ -30,7 +31,7 @@ func (r *Relay) catchUp(ctx context.Context) (pass fleet.Pass, err error) {
 	if err := r.shareSpellings(ctx, found, r.spec.AggregatesElsewhere()); err != nil {
 		return pass, err
 	}
-	pass = fleet.Pass{Except: map[string]string{}, Blind: found.BlindSpots}
+	pass = fleet.Pass{Except: map[string]string{}, Blind: found.BlindSpots, Doubts: map[string][]state.Doubt{}}
 	for _, gap := range found.Gaps {
 		for _, aggregate := range gap.Aggregates {
 			pass.Except[aggregate] = gap.Text
@@ -44,6 +45,9 @@ func (r *Relay) catchUp(ctx context.Context) (pass fleet.Pass, err error) {
 	h, err := r.currentHold(ctx)
 	if err == nil && !h.isAnothers() {
 		err = r.drainAll(ctx, found, h, pass.Except)
+	}
+	if err == nil && !h.isAnothers() {
+		err = r.keepForms(ctx, found, &pass)
 	}
 	if err != nil {
 		return pass, err

@@ -67,7 +67,7 @@ func (r *Relay) readLogRules(ctx context.Context) ([]*trigger.Table, error) {
 		return nil, wal.ErrTaken
 	}
 	rules, err := install.ReadLogRules(ctx, r.db)
-	r.logLookups.Store(&rules.Lookups)
+	r.logRules.Store(&rules)
 	return rules.Tables, err
 }
 

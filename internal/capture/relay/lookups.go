@@ -36,10 +36,8 @@ func (r *Relay) sendLookups(ctx context.Context, rows []row) (sent []row, err er
 			return nil, context.Cause(ctx)
 		}
 		if err != nil {
-			found, err = []event.Invalidation{last.inv}, fmt.Errorf("a lookup for %s, after %s, failed, so all keys were invalidated: %w", last.inv.Aggregate, last.inv.Reason, err)
-			if isNew := r.lookupFaults.note(err); isNew {
-				r.log.Error().Err(err).Msg("lookup failed")
-			}
+			found = []event.Invalidation{last.inv}
+			r.noteLookupFault(fmt.Errorf("a lookup for %s, after %s, failed, so all keys were invalidated: %w", last.inv.Aggregate, last.inv.Reason, err))
 		}
 		for _, inv := range found {
 			inv.Reason = last.inv.Reason
@@ -63,10 +61,13 @@ func (r *Relay) lookUp(ctx context.Context, rows []row) ([]event.Invalidation, e
 		}
 	}
 	id := rows[0].lookup
+	if report, isReport := r.reportOf(rows[0].inv.Aggregate, id); isReport {
+		return r.tagsOfRows(ctx, rows[0].inv.Aggregate, report, runs), nil
+	}
 	if target, isDerived := install.DerivedTarget(rows[0].inv.Aggregate, id); isDerived {
 		query := "select * from " + sqltext.Name(id) + "($1::text::jsonb)"
-		if uninstalled := r.logLookups.Load(); uninstalled != nil {
-			query = cmp.Or((*uninstalled)[id], query)
+		if rules := r.logRules.Load(); rules != nil {
+			query = cmp.Or(rules.Lookups[id], query)
 		}
 		found, err := r.finder.Call(ctx, r.db, query, target, runs)
 		if tested, isTested := r.watch.latest.Load().Tested[target.Aggregate][id]; isTested && err == nil {
@@ -80,6 +81,12 @@ func (r *Relay) lookUp(ctx context.Context, rows []row) ([]event.Invalidation, e
 		}
 	}
 	return nil, errUnknownLookup
+}
+
+func (r *Relay) noteLookupFault(err error) {
+	if isNew := r.lookupFaults.note(err); isNew {
+		r.log.Error().Err(err).Msg("lookup failed")
+	}
 }
 
 // lookupFaults keeps the last one for long enough to be seen.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/capture/install"
@@ -47,7 +48,8 @@ type Relay struct {
 
 	outbox, lookups *pump
 	logState        *outage
-	logLookups      atomic.Pointer[map[string]string] // see install.LogRules
+	logRules        atomic.Pointer[install.LogRules]
+	books           books
 	lookupFaults    lookupFaults
 	floods          floods
 	watch           watch
@@ -72,6 +74,7 @@ func New(name string, db *database.DB, spec install.Spec, finder *lookup.Finder,
 	r.outbox = newPump(r, outboxRows{}, r.dialect.lanes, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
 	r.logState = r.newOutage("the log")
+	r.books.learning, r.books.kept = semaphore.NewWeighted(1), map[string]*keeping{}
 	r.floods.bulks = map[string]*bulk{}
 	r.watch.inspector = install.NewInspector(db, spec, finder)
 	dependency := fleet.Dependency{Kind: fleet.OutboxDependency, Name: name, Targets: install.EveryAggregate, Fed: spec.Fed()}

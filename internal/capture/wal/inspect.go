@@ -35,6 +35,13 @@ func IsPublishing(ctx context.Context, db *database.DB) (is bool, err error) {
 	return is, err
 }
 
+// PublishedRoots lists, quoted, the tables that are published or have a partition that is.
+func PublishedRoots(ctx context.Context, db *database.DB) ([]string, error) {
+	return database.Column[string](ctx, db, `select distinct format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""'))
+		from pg_publication_rel join pg_publication p on p.oid = prpubid and pubname = `+PublicationSQL+`
+		join pg_class c on c.oid in (prrelid, pg_partition_root(prrelid)) join pg_namespace n on n.oid = relnamespace`)
+}
+
 // A leaf is a table that holds rows: the watched one, or one of its descendants.
 type leaf struct {
 	name, shape                     string

@@ -49,7 +49,8 @@ type Pass struct {
 	Except map[string]string `json:"except,omitempty"` // aggregates for which it cannot say so, and why
 	// Blind are those that can also change in a way that it does not see, and which. A rebuild still gives the right value.
 	Blind map[string]string `json:"blind,omitempty"`
-	// Doubts are what a source leaves open for each dependent: its own stale keys, and its own doubts.
+	// Doubts are what a source leaves open for each dependent: its own stale keys, and its own doubts. An
+	// outbox has some where followed code has run what cannot be followed.
 	Doubts map[string][]state.Doubt `json:"doubts,omitempty"`
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/store/script"
@@ -76,7 +77,8 @@ func (q *Queue) PurgeAll(ctx context.Context, progress func(purged int)) error {
 func (q *Queue) Retire(ctx context.Context, also ...string) error {
 	k, rdb := q.keys, q.store.Redis()
 	all := slices.Concat(also, k.turns(), []string{
-		k.State(), k.Events(), k.Rebuilt(), k.Rejected(), k.Dependents(), k.Held(), k.audits(), k.leases(), k.calls(), k.walking(), k.Walks(), k.heard(), k.Named("warmed"),
+		k.State(), k.Events(), k.Rebuilt(), k.Rejected(), k.Dependents(), k.Held(), k.audits(), k.leases(), k.calls(), k.walking(), k.Walks(), k.heard(), k.forms(),
+		k.waste(time.Now()), k.waste(time.Now().Add(-time.Hour)), k.Named("warmed"),
 	})
 	for dependent := range rdb.HGetAll(ctx, k.Held()).Val() {
 		all = append(all, k.HeldFor(dependent))

@@ -58,6 +58,7 @@ const (
 	noRoomField      = head + "no_room"
 	lastHeardField   = head + "last_heard" // the position of the last tag
 	spellingsField   = head + "spellings"
+	formsField       = head + "forms" // their edition
 	watchedField     = head + "watched"
 	unvettedField    = head + "unvetted"
 

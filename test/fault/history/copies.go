@@ -16,6 +16,8 @@ type Copy struct {
 	MaxLag    time.Duration
 	Redefined bool // a deploy changes the path by which it hears
 	Followed  bool // nothing but its query says what it reads
+	// Rushed is a dependent whose MaxLag leaves its source's proof less time to travel than the manual asks. Its alarms may be true.
+	Rushed bool
 }
 
 // Compare adds to v whether read, one of its Reads from after the last write, shows every change

@@ -9,13 +9,14 @@ import (
 // A freshness is one key under G13.
 type freshness struct {
 	judge
-	maxLag time.Duration
-	shows  func(r Read, write int) bool
+	maxLag   time.Duration
+	isRushed bool // see Copy
+	shows    func(r Read, write int) bool
 }
 
 // G13, for a key whose rebuilds the source has recorded.
 func (j judge) freshReadsAreProved() {
-	freshness{j, j.MaxLag, func(r Read, write int) bool { return j.builtAfter(j.Writes[write].From, r.Body) }}.check()
+	freshness{j, j.MaxLag, false, func(r Read, write int) bool { return j.builtAfter(j.Writes[write].From, r.Body) }}.check()
 }
 
 // Freshness adds to v what G13 says of all of a copy's reads.
@@ -23,7 +24,7 @@ func (v *Verdict) Freshness(c *Conditions, k Copy) {
 	if k.Redefined { // half of the time, nobody has told Settle of its path
 		return
 	}
-	freshness{judge{v, c, &k.Key}, k.MaxLag, func(r Read, write int) bool {
+	freshness{judge{v, c, &k.Key}, k.MaxLag, k.Rushed, func(r Read, write int) bool {
 		count, err := strconv.Atoi(r.Body)
 		return err == nil && count > write
 	}}.check()
@@ -43,7 +44,7 @@ func (f freshness) check() {
 		}
 		f.require(ProvedFresh, r.Stale || *r.AsOf >= r.From-f.maxLag-tick, "a value read as fresh, and is as of more than max_lag ago", r)
 
-		if before := (Span{r.From - f.maxLag, r.To}); f.calm(before) && !f.during(before, Refuses) {
+		if before := (Span{r.From - f.maxLag, r.To}); !f.isRushed && f.calm(before) && !f.during(before, Refuses) {
 			f.CalmReads++
 			f.require(ProvedFresh, r.Unproved == "", "a false alarm: a value was unproved with no fault", r)
 		}

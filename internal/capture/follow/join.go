@@ -1,0 +1,63 @@
+package follow
+
+import (
+	"slices"
+
+	"github.com/settle/settle/internal/capture/follow/pgtree"
+)
+
+// The values of JOINEXPR's jointype.
+const innerJoin, leftJoin, rightJoin = 0, 1, 3
+
+// requiredBy lists the FROM items of which a WHERE says that a column IS NOT NULL, so that no row passes without them.
+func requiredBy(where *pgtree.Node) (items []int64) {
+	const isNotNull = 1
+	switch where.Kind() {
+	case "BOOLEXPR":
+		for _, arg := range where.List("args") {
+			if where.Word("boolop") == "and" {
+				items = append(items, requiredBy(arg)...)
+			}
+		}
+	case "NULLTEST":
+		if arg := where.Field("arg"); where.Int("nulltesttype") == isNotNull && arg.Kind() == "VAR" && arg.Int("varlevelsup") == 0 {
+			items = append(items, arg.Int("varno"))
+		}
+	}
+	return items
+}
+
+// readJoin reads a FROM, or a part of one, and returns its sources.
+func (s *scope) readJoin(node *pgtree.Node, required []int64) (sources []*source) {
+	var narrowed, optional []*source // by the node's condition; from then on
+	switch node.Kind() {
+	case "RANGETBLREF":
+		return []*source{s.source(node.Int("rtindex"))}
+	case "JOINEXPR":
+		left, right := s.readJoin(node.Field("larg"), required), s.readJoin(node.Field("rarg"), required)
+		sources = slices.Concat(left, right)
+		joinType := node.Int("jointype")
+		isOnTheRight := func(item int64) bool { return slices.Contains(right, s.sources[item]) }
+		if joinType == leftJoin && slices.ContainsFunc(required, isOnTheRight) { // as Prisma writes an inner join
+			joinType = innerJoin
+		}
+		// An outer join keeps the rows of one side, or of both, whatever its condition says.
+		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[joinType]
+		if optional = sources; narrowed != nil {
+			optional = map[int64][]*source{leftJoin: right, rightJoin: left}[joinType]
+		}
+	case "FROMEXPR":
+		for _, item := range node.List("fromlist") {
+			sources = append(sources, s.readJoin(item, required)...)
+		}
+		narrowed = sources
+	default:
+		s.failOnUnknown("a FROM item of the kind %q", node.Kind())
+		return nil
+	}
+	s.implied(node.Field("quals"), narrowed).apply()
+	for _, source := range optional {
+		source.isOptional = true
+	}
+	return sources
+}
