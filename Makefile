@@ -16,7 +16,7 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false
 # The race detector would sleep for a second as each process exits.
 GO_TEST = SETTLE_TEST_REQUIRE=1 GORACE=atexit_sleep_ms=0 go test -race -count=1 -vet=off
 
-.PHONY: help build test test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua lint-types soak follow follow-code mutants upgrade bench bench-database api dist check-deployments check-release servers libraries
+.PHONY: help build test test-upgrade test-bench test-redis8 test-valkey test-mysql8 test-postgres lint lint-go lint-lua lint-types soak follow follow-code mutants upgrade bench bench-database api dist check-deployments check-release servers libraries
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' Makefile
@@ -25,9 +25,14 @@ build: ## Build ./settle
 	go build -gcflags=all= ./cmd/settle
 
 # The daemon is compiled first, so that no test with a deadline competes with that.
-test: servers libraries ## Run every test, with a one-minute fault run
+test: servers libraries ## Run the tests, with a one-minute fault run
 	GOGC=400 go run ./cmd/settle version
-	SETTLE_FAULT_DURATION=1m $(GO_TEST) -timeout 15m ./...
+	SETTLE_FAULT_DURATION=1m $(GO_TEST) -timeout 15m -skip '^TestUpgrade' ./...
+
+test-upgrade: servers ## Build the last release, and test the upgrade from it
+	$(GO_TEST) -run '^TestUpgrade' $(sort $(dir $(shell grep -rl --exclude-dir=.tools --include='*_test.go' '^func TestUpgrade' .)))
+
+test-bench: servers ## Run the benchmark's own tests
 	cd bench && $(GO_TEST) ./...
 
 test-redis8: ## Run the Redis tests on Redis 8
@@ -84,8 +89,8 @@ mutants: servers ## Break the engine in turn, and require that the fault suite n
 upgrade: servers ## Have the release store a million keys, and time their migration
 	SETTLE_TEST_REQUIRE=1 SETTLE_UPGRADE_KEYS=1000000 go test -count=1 -timeout 45m -v -run 'UpgradeKeeps.*/standalone' ./test/release
 
-bench: servers ## Measure against peers, and rewrite the figures in docs/; needs Node.js
-	cd bench && npm ci --prefix bullmq --ignore-scripts --no-audit --no-fund && go run . -write ../docs $(ARGS)
+bench: servers ## Measure against peers, and rewrite bench/README.md; needs Node.js
+	cd bench && npm ci --prefix bullmq --ignore-scripts --no-audit --no-fund && go run . -write . $(ARGS)
 
 bench-database: servers ## Measure triggers, settled reads, tags, batches and reads
 	cd bench && go test -run '^$$' -bench '$(or $(ARGS),.)' -benchtime 1x -timeout 30m ./database

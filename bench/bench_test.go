@@ -127,7 +127,7 @@ func TestVerdictFollowsTheBestDurablePeer(t *testing.T) {
 }
 
 func TestWriteReplacesOnlyTheFigures(t *testing.T) {
-	page, err := os.ReadFile(pagePath("../docs"))
+	page, err := os.ReadFile(pagePath("."))
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(pagePath(dir), slices.Concat([]byte("before\n"), page, []byte("after\n")), 0o600))
@@ -141,7 +141,7 @@ func TestWriteReplacesOnlyTheFigures(t *testing.T) {
 	require.Regexp(t, `(?s)^before\n.*\| Settle \| 123,000,000 \|.*## Method.*after\n$`, string(page))
 	require.NotContains(t, string(page), "987,000,000")
 
-	svg, err := os.ReadFile(filepath.Join(dir, "img", "bench.svg"))
+	svg, err := os.ReadFile(filepath.Join(dir, "bench.svg"))
 	require.NoError(t, err)
 	require.NoError(t, xml.Unmarshal(svg, new(struct{})))
 	require.Contains(t, string(svg), "123,000,000")

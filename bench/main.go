@@ -1,7 +1,7 @@
 // Bench measures Settle beside its peers, on servers that it starts itself, and
-// prints the figures as Markdown. docs/benchmarks.md explains the method.
+// prints the figures as Markdown. README.md explains the method.
 //
-//	go run . -write ../docs
+//	go run . -write .
 //	go run . -work distinct -systems settle,asynq-10ms -runs 1 -profile /tmp/profiles
 package main
 
@@ -49,7 +49,7 @@ func main() {
 	flag.BoolVar(&o.thorough, "thorough", false, "repeat everything, and let slow peers send their whole load")
 	flag.StringVar(&o.redisServer, "redis-server", "redis-server", "the Redis or Valkey `program`")
 	flag.StringVar(&o.profile, "profile", "", "write each Go process's CPU profile, and Redis's command statistics, to this `directory`")
-	flag.StringVar(&o.write, "write", "", "replace the figures in benchmarks.md and img/bench.svg under this `directory`")
+	flag.StringVar(&o.write, "write", "", "replace the figures in README.md and bench.svg under this `directory`")
 	flag.StringVar(&o.against, "against", releaseCommit, "the `commit` that runs as the release")
 	flag.Parse()
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A section is a generated part of docs/benchmarks.md. It stands between
+// A section is a generated part of README.md. It stands between
 // <!-- NAME --> and <!-- /NAME -->.
 type section struct{ name, text string }
 
@@ -25,16 +25,13 @@ func writeDocs(dir string, sections []section, svg string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(dir, "img"), 0o755); err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "img", "bench.svg"), []byte(svg), 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "bench.svg"), []byte(svg), 0o644); err != nil {
 		return err
 	}
 	return os.WriteFile(pagePath(dir), []byte(page), 0o644)
 }
 
-func pagePath(dir string) string { return filepath.Join(dir, "benchmarks.md") }
+func pagePath(dir string) string { return filepath.Join(dir, "README.md") }
 
 // spliced returns the page with its sections replaced.
 func spliced(dir string, sections []section) (string, error) {

@@ -190,7 +190,8 @@ func (c *Client) Wait(ctx context.Context, aggregates ...string) error {
 		return err
 	}
 	if len(aggregates) == 0 {
-		if aggregates = slices.Sorted(maps.Keys(catalog)); len(aggregates) == 0 {
+		aggregates = slices.Sorted(maps.Keys(catalog))
+		if len(aggregates) == 0 {
 			return fmt.Errorf("%w in the namespace %q, nor any other aggregate", ErrNoWorker, c.Namespace())
 		}
 	}

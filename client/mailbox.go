@@ -22,6 +22,8 @@ type letter struct {
 
 	isStanding bool // it has the doubts of the notice's aggregate instead, or nil for none
 	doubts     *doubts
+
+	refusal error // it has only this, which ends the watch
 }
 
 // A mailbox holds one watcher's unread letters, the newest for each key. Putting
@@ -30,10 +32,11 @@ type letter struct {
 type mailbox struct {
 	news wake.Signal
 
-	mu     sync.Mutex
-	unread list.List // of letter
-	byKey  map[Ref]*list.Element
-	doubts map[string]*doubts // the latest of each aggregate, unread. They come before any letter
+	mu      sync.Mutex
+	unread  list.List // of letter
+	byKey   map[Ref]*list.Element
+	doubts  map[string]*doubts // the latest of each aggregate, unread. They come before any letter
+	refusal error              // comes before all else, and stays
 }
 
 func newMailbox() *mailbox { return &mailbox{news: wake.NewSignal(), byKey: map[Ref]*list.Element{}} }
@@ -53,6 +56,13 @@ func (m *mailbox) takeDoubts() (unread map[string]*doubts) {
 	defer m.mu.Unlock()
 	unread, m.doubts = m.doubts, nil
 	return unread
+}
+
+func (m *mailbox) refuse(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refusal = err
+	m.news.Raise()
 }
 
 func (m *mailbox) put(notice *values.Notice) {
@@ -96,6 +106,10 @@ func (m *mailbox) isEmpty() bool {
 func (m *mailbox) take(ctx context.Context) (letter, bool) {
 	for ctx.Err() == nil {
 		m.mu.Lock()
+		if refusal := m.refusal; refusal != nil {
+			m.mu.Unlock()
+			return letter{refusal: refusal}, true
+		}
 		for aggregate, d := range m.doubts {
 			delete(m.doubts, aggregate)
 			m.mu.Unlock()

@@ -33,7 +33,8 @@ func (c *Client) GetMany(ctx context.Context, refs []Ref, opts ...GetOption) ([]
 	}
 	results, byAggregate := make([]Result, len(refs)), map[string][]*Result{}
 	for i, ref := range refs {
-		if results[i] = (Result{Ref: ref, Err: c.check(ctx, ref)}); results[i].Err == nil {
+		results[i] = Result{Ref: ref, Err: c.check(ctx, ref)}
+		if results[i].Err == nil {
 			byAggregate[ref.Aggregate] = append(byAggregate[ref.Aggregate], &results[i])
 		}
 	}

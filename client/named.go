@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/settle/settle/event"
@@ -51,7 +52,8 @@ func (t *tail) stateOf(key string, v *values.Value) *values.Notice {
 func (t *tail) plan(key string, v *values.Value, least time.Duration) {
 	delay := least
 	if v != nil {
-		if delay = checkEvery; v.Life.Left != store.Never {
+		delay = checkEvery
+		if v.Life.Left != store.Never {
 			delay = max(min(v.Life.Left-v.Life.Margin(), checkEvery), least)
 		}
 		if v.IsUnnoted {
@@ -88,6 +90,19 @@ func (c *Client) recheck(ref Ref) {
 	}
 }
 
+// askFor has a key built, or ends its watches if a worker has found that it never can be.
+func (t *tail) askFor(ctx context.Context, key string) error {
+	answer, err := queue.Of(t.store, t.aggregate).Request(ctx, key, queue.Need{})
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if named := t.named[key]; named != nil && answer.Status == queue.RequestInvalid {
+		for m := range named.mailboxes {
+			m.refuse(fmt.Errorf("%s/%s: %w", t.aggregate, key, errorOf(queue.Unfit, answer)))
+		}
+	}
+	return err
+}
+
 // checkOverdue checks a page of the named keys whose time has come.
 func (t *tail) checkOverdue(ctx context.Context) error {
 	const page = 100
@@ -114,7 +129,7 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 		case err != nil:
 			v = nil
 		case v == nil:
-			_, err = queue.Of(t.store, t.aggregate).Request(ctx, key, queue.Need{})
+			err = t.askFor(ctx, key)
 		default:
 			t.mu.Lock()
 			t.notifyNamed(t.stateOf(key, v))
@@ -122,7 +137,8 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 			if v.IsUnnoted {
 				unnoted, v.IsUnnoted = append(unnoted, key), false
 			}
-			if least = min(least, v.Life.TTL/10); v.Life.Ending() {
+			least = min(least, v.Life.TTL/10)
+			if v.Life.Ending() {
 				err = queue.Of(t.store, t.aggregate).Prolong(ctx, key, v)
 			}
 		}

@@ -24,7 +24,8 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live state.ID) e
 				return err
 			}
 		}
-		if gap = gap || len(notices) == 0 && from.Before(live); first && gap {
+		gap = gap || len(notices) == 0 && from.Before(live)
+		if first && gap {
 			err = w.begin("")
 		} else if first {
 			err = w.begin(w.resume)
@@ -35,7 +36,8 @@ func (w *watcher) replay(ctx context.Context, aggregate string, live state.ID) e
 		if gap {
 			notices = []values.Notice{{Notification: event.Notification{Aggregate: aggregate}, ID: live}}
 		}
-		if w.cursor = from; len(notices) == 0 {
+		w.cursor = from
+		if len(notices) == 0 {
 			continue
 		}
 

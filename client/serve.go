@@ -36,7 +36,8 @@ func (c *Client) serve(ctx context.Context, ref Ref, ws *waits, w *wait) {
 		waiters, demands := ws.beginRequest(w)
 		answer, err := queue.Of(c.store, ref.Aggregate).Request(ctx, ref.Key, queue.NeedOf(demands, known))
 		if err != nil {
-			if pause = quickPoll; time.Since(lastAnswer) >= passingFault {
+			pause = quickPoll
+			if time.Since(lastAnswer) >= passingFault {
 				for _, me := range waiters {
 					ws.answer(ref.Key, w, me, nil, err)
 				}

@@ -58,7 +58,8 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 		return live, t.err
 	}
 	// Join first and read the state second, so that nothing falls between them.
-	if live = t.add(w.mailbox, keys, w.watchOptions); keys == nil {
+	live = t.add(w.mailbox, keys, w.watchOptions)
+	if keys == nil {
 		flight.Aside(func() { err = t.noteWatches(ctx, []string{w.prefix}) })
 		return live, err
 	}
@@ -94,7 +95,8 @@ func (c *Client) openTail(aggregate string) *tail {
 func (c *Client) closeTail(t *tail) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if t.users--; t.users == 0 {
+	t.users--
+	if t.users == 0 {
 		t.stop()
 		c.dropTailLocked(t)
 	}
@@ -117,7 +119,8 @@ func (c *Client) runTail(ctx context.Context, t *tail) {
 		t.checkProof(ctx)
 	}
 	close(t.started)
-	for poll, checked := t.pace(), time.Now(); t.err == nil && t.news.Wait(ctx, poll); {
+	poll, checked := t.pace(), time.Now()
+	for t.err == nil && t.news.Wait(ctx, poll) {
 		poll = t.pace()
 		if t.catchUp(ctx) != nil || t.checkOverdue(ctx) != nil {
 			poll = min(poll, slowPoll/4)
@@ -231,7 +234,8 @@ func (t *tail) remove(m *mailbox, keys []string) {
 	delete(t.doubting, m)
 	for _, key := range keys {
 		if named := t.named[key]; named != nil {
-			if delete(named.mailboxes, m); len(named.mailboxes) == 0 {
+			delete(named.mailboxes, m)
+			if len(named.mailboxes) == 0 {
 				named.cancelCheck()
 				delete(t.named, key)
 				delete(t.overdue, key)

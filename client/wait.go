@@ -94,7 +94,8 @@ func (c *Client) openWaits(aggregate string) *waits {
 func (c *Client) closeWaits(aggregate string, ws *waits) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if ws.users--; ws.users == 0 {
+	ws.users--
+	if ws.users == 0 {
 		delete(c.waits, aggregate)
 		ws.unlisten()
 	}
@@ -118,7 +119,8 @@ func (ws *waits) heard(message string) {
 func (ws *waits) leave(key string, w *wait, me *waiter) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
-	if delete(w.waiters, me); len(w.waiters) == 0 && ws.keys[key] == w {
+	delete(w.waiters, me)
+	if len(w.waiters) == 0 && ws.keys[key] == w {
 		delete(ws.keys, key)
 		w.cancel()
 	}

@@ -99,7 +99,8 @@ func (c *Client) Watch(ctx context.Context, aggregate string, opts ...WatchOptio
 // [Client.Watch] does. A key that has no value is built, and none expires while it
 // is watched. There are no resets: each key always ends on its newest version.
 //
-// A key that cannot be built yields nothing until it can; [Client.Get] says why.
+// A key whose rebuilds fail yields nothing until one succeeds; [Client.Get] says why. One that
+// the aggregate refuses ends the watch with [event.ErrInvalid].
 func (c *Client) WatchKeys(ctx context.Context, refs []Ref, opts ...WatchOption) iter.Seq2[Update, error] {
 	return c.watch(ctx, opts, func(w *watcher) error {
 		if len(refs) == 0 || len(refs) > MaxWatchKeys {

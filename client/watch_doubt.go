@@ -143,7 +143,8 @@ func (w *watcher) deliverDoubts(aggregate string, d *doubts) bool {
 		if w.told[s] == doubt.Cause {
 			continue
 		}
-		if w.told[s] = doubt.Cause; !tell(s, doubt) {
+		w.told[s] = doubt.Cause
+		if !tell(s, doubt) {
 			return false
 		}
 	}
@@ -151,7 +152,8 @@ func (w *watcher) deliverDoubts(aggregate string, d *doubts) bool {
 		if s.Aggregate != aggregate || now[s] != nil {
 			continue
 		}
-		if delete(w.told, s); !tell(s, nil) {
+		delete(w.told, s)
+		if !tell(s, nil) {
 			return false
 		}
 	}

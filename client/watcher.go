@@ -68,6 +68,10 @@ func (w *watcher) begin(cursor string) error {
 
 // deliver yields a letter unless it is old news, and reports whether to go on.
 func (w *watcher) deliver(ctx context.Context, l letter) bool {
+	if l.refusal != nil {
+		w.yield(Update{}, l.refusal)
+		return false
+	}
 	if l.isStanding {
 		return w.deliverDoubts(l.notice.Aggregate, l.doubts)
 	}

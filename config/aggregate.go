@@ -76,7 +76,8 @@ func readAggregate(n node) Aggregate {
 		audit.faultf("would run a handler for its side effects, or find what refresh is there to change; it goes with neither result: none nor refresh")
 	}
 	public := o.field("public")
-	if a.Policy.Public = public.boolean(); a.Policy.Public && needsPattern {
+	a.Policy.Public = public.boolean()
+	if a.Policy.Public && needsPattern {
 		public.faultf(`an aggregate that is public and has keys needs a key_pattern, or anyone could fill Redis with keys; add one such as '\d+'`)
 	}
 	return a
@@ -99,7 +100,8 @@ func readPolicy(o *object, keys keyspace) Policy {
 		MaxSize:      parsed(o.field("max_size"), parseSize),
 	}
 	if dormant := o.field("dormant_after"); dormant.given() && !strings.EqualFold(dormant.text(), "off") {
-		if p.DormantAfter = dormant.duration(); p.DormantAfter > 0 && p.DormantAfter < time.Second {
+		p.DormantAfter = dormant.duration()
+		if p.DormantAfter > 0 && p.DormantAfter < time.Second {
 			dormant.faultf("must be 1s or more")
 		}
 	}

@@ -46,7 +46,8 @@ func readGoCode(n node, a *Aggregate) {
 // readTables reads "all", or a list.
 func readTables(n node, db *Database) {
 	if !n.is(yaml.SequenceNode) {
-		if db.AllTables = strings.EqualFold(n.text(), "all"); n.given() && !db.AllTables {
+		db.AllTables = strings.EqualFold(n.text(), "all")
+		if n.given() && !db.AllTables {
 			n.faultf("must be all, or a list of tables such as [%.40s]", n.written())
 		}
 		return

@@ -112,7 +112,7 @@ func TestSchemaAndCodeAgreeOnValues(t *testing.T) {
 }
 
 func TestTheManualsYAMLLoads(t *testing.T) {
-	manual := readText(t, "../docs/configuration.md") + readText(t, "../docs/cli.md") + readText(t, "../docs/load.md") + readText(t, "../README.md")
+	manual := readText(t, "../docs/configuration.md") + readText(t, "../docs/cli.md") + readText(t, "../docs/tags.md") + readText(t, "../README.md")
 	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	require.NotEmpty(t, blocks)
 	for _, block := range blocks {

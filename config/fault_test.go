@@ -56,6 +56,9 @@ func TestOneMistakeIsOneFaultThatNamesItsCause(t *testing.T) {
 		{"aggregates:\n\ta: {}", "2: not valid YAML: found character that cannot start any token; indent with spaces"},
 		{"```yaml\nroutes: []\n```", "remove the Markdown fence"},
 		{"routes:\u00a0[]\noutbox: []", "on line 1, replace the no-break space"},
+		{"databases:\n  main\u00a0: 'sqlite:a.db'", "the name has a no-break space (U+00A0) at one end"},
+		{"databases: {main: 'sqlite:a.db'}\noutbox:\n- database: main\u00a0", "3: outbox[0].database: has a no-break space (U+00A0)"},
+		{"databases: {main: 'sqlite:a.db'}\noutbox:\n- database: \u2060main", "has an invisible character (U+2060)"},
 		{"databases: {main: ${DATABASE_URL}}", `put "${NAME}" in quotes`},
 		{keyed + `key_pattern: "\d+"`, "put a pattern in single quotes"},
 		{"databases: {main: 'oracle://u:hunter2@db'}", "1: databases.main: "},
@@ -178,4 +181,10 @@ func TestAFileFullOfFaultsGetsAShortReport(t *testing.T) {
 	_, err := parse(b.String())
 	require.Equal(t, 100, strings.Count(err.Error(), "\n"))
 	require.ErrorContains(t, err, "stopped after the first 100")
+}
+
+func TestAnInvisibleCharacterInANameIsItsOnlyFault(t *testing.T) {
+	_, err := parse("databases:\n  main\u00a0: 'sqlite:a.db'\noutbox: [{database: main}]")
+	require.ErrorContains(t, err, "no-break space")
+	require.NotContains(t, err.Error(), "unknown database")
 }

@@ -31,14 +31,16 @@ func readHTTP(n node, a *Aggregate, fillable []string) {
 		fields.close()
 	}
 	bodySource, bodyNames := readBody(body, fillable)
-	if h.Body = Secret(bodySource); !method.given() && (body.given() || h.BatchSize > 0) {
+	h.Body = Secret(bodySource)
+	if !method.given() && (body.given() || h.BatchSize > 0) {
 		h.Method = http.MethodPost
 	}
 	if absent := o.field("absent"); absent.given() {
 		h.Absent = append([]int{}, list(absent, readAbsentStatus)...)
 	}
 	follows := o.field("follow")
-	if a.Code = readCode(follows, o.field("accept")); a.Code != nil && (h.NoResult || h.BatchSize > 0) {
+	a.Code = readCode(follows, o.field("accept"))
+	if a.Code != nil && (h.NoResult || h.BatchSize > 0) {
 		follows.faultf("needs an answer for each key, so it goes with neither result: none nor batch")
 	}
 	if n.r.faultCount == before {

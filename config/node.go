@@ -87,8 +87,14 @@ func (n node) entries() []node {
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.yaml.Content, 2) {
 		key := n.at(pair[0]).yaml
-		entry := n.child(key.Value, pair[0].Line, pair[1])
-		switch first, repeated := lines[key.Value]; {
+		name := key.Value
+		if unseen := unseenIn(name); unseen != "" && key.Style == 0 {
+			// The entry is kept, so that what refers to it has no fault of its own.
+			name = unseenAtEnd.ReplaceAllString(name, "")
+			n.child(name, pair[0].Line, pair[1]).faultf("the name has %s; remove it", unseen)
+		}
+		entry := n.child(name, pair[0].Line, pair[1])
+		switch first, repeated := lines[name]; {
 		case key.Kind != yaml.ScalarNode:
 			entry.path = n.path
 			entry.faultf("has a list or a mapping where a name belongs")
@@ -97,7 +103,7 @@ func (n node) entries() []node {
 		case repeated:
 			entry.faultf("is given twice; the first is on line %d", first)
 		default:
-			lines[key.Value] = entry.line
+			lines[name] = entry.line
 			entries = append(entries, entry)
 		}
 	}

@@ -55,7 +55,10 @@ func readWhen(n node) map[string][]string {
 	for _, field := range n.entries() {
 		if !field.is(yaml.SequenceNode) {
 			when[field.name] = []string{field.text()}
-		} else if when[field.name] = list(field, node.text); len(when[field.name]) == 0 {
+			continue
+		}
+		when[field.name] = list(field, node.text)
+		if len(when[field.name]) == 0 {
 			field.faultf("lists no value, so no event would match")
 		}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +19,18 @@ var (
 	reference   = regexp.MustCompile(`\$?\$\{[^}\n]*\}?`)
 	variable    = regexp.MustCompile(`^\$\{([A-Za-z_]\w*)(:-[^}]*)?\}$`)
 	curlyQuoted = regexp.MustCompile(`^[“‘„].*[”’“]$`)
+	unseenAtEnd = regexp.MustCompile(`^[\pZ\p{Cf}]|[\pZ\p{Cf}]$`)
 )
+
+// unseenIn names a character that cannot be seen at either end of a text, as when it was pasted from a page.
+func unseenIn(text string) string {
+	unseen := []rune(unseenAtEnd.FindString(text))
+	if len(unseen) == 0 {
+		return ""
+	}
+	name := map[rune]string{'\u00a0': "a no-break space", '\u202f': "a narrow no-break space", '\u200b': "a zero-width space"}[unseen[0]]
+	return fmt.Sprintf("%s (%U) at one end", cmp.Or(name, "an invisible character"), unseen[0])
+}
 
 // written returns a scalar as the file has it, so the number 007 is "007".
 func (n node) written() string {
@@ -35,6 +47,8 @@ func (n node) written() string {
 		return ""
 	case !strings.HasPrefix(n.yaml.Tag, "!!") || n.yaml.Tag == "!!binary":
 		n.faultf("has the tag %.80s, which means nothing here; write plain text, or ${NAME} for a variable", n.yaml.Tag)
+	case n.yaml.Style == 0 && unseenIn(n.yaml.Value) != "":
+		n.faultf("has %s, which YAML keeps as text; remove it", unseenIn(n.yaml.Value))
 	case n.yaml.Style == 0 && curlyQuoted.MatchString(n.yaml.Value):
 		n.faultf("is in curly quotes, which YAML keeps as text; use straight ones")
 	}
@@ -63,7 +77,8 @@ func (n node) expand(escape func(string) string) string {
 			n.r.faultCount++
 			n.r.faults = n.unset(ref)
 		}
-		if size += len(value); size > maxFileSize {
+		size += len(value)
+		if size > maxFileSize {
 			n.faultf("with its variables filled in, it is over the limit of 1 MiB")
 			return ""
 		}

@@ -25,7 +25,8 @@ func readSQL(n node, a *Aggregate, fillable []string) {
 		Accept:   list(o.field("accept"), node.nonEmpty),
 	}
 	argHoles := fillable
-	if readSQLBatch(batch, q); batch.given() && fillable != nil {
+	readSQLBatch(batch, q)
+	if batch.given() && fillable != nil {
 		argHoles = append(slices.Clip(fillable), template.KeysName)
 	}
 	var holes []string

@@ -24,7 +24,8 @@ func readTarget(n node, fillable []string, emptyHoles bool) event.Target {
 	o := n.object()
 	t := placedTarget{aggregate: o.field("aggregate"), key: o.field("key"), emptyHoles: emptyHoles}
 	prefix, tag := o.field("prefix"), o.field("tag")
-	if t.Lookup = readLookup(o.field("lookup"), fillable); t.Lookup != nil {
+	t.Lookup = readLookup(o.field("lookup"), fillable)
+	if t.Lookup != nil {
 		fillable = nil // the holes are then the lookup's columns
 	}
 	if !tag.given() {

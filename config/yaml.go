@@ -70,7 +70,8 @@ func (s scale) weigh(n *yaml.Node) (size int, over *yaml.Node) {
 	size = 1 + len(n.Value)
 	if n.Kind == yaml.AliasNode {
 		var weighed bool
-		if size, weighed = s[n.Alias]; !weighed {
+		size, weighed = s[n.Alias]
+		if !weighed {
 			return 0, n // an alias inside its own anchor has no end
 		}
 	}
@@ -79,7 +80,8 @@ func (s scale) weigh(n *yaml.Node) (size int, over *yaml.Node) {
 		if over != nil {
 			return 0, over
 		}
-		if size += more; size > maxExpandedSize {
+		size += more
+		if size > maxExpandedSize {
 			return 0, child
 		}
 	}

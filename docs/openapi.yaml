@@ -174,7 +174,7 @@ paths:
                       type: object
                       required: [name, workers, paused, keys, backlog, pending, runnable, running, failing, rejected, oldest_wait_seconds, last_error]
                       properties:
-                        health: {enum: [unreadable, no_worker, paused, breaker_open, failing, warning, working, settled]}
+                        health: {enum: [unreadable, read_only, no_worker, paused, breaker_open, unproved, failing, warning, working, settled]}
                         warnings: *lines
                         lanes: {type: object, description: The keys that are due., required: [awaited, events, retries, bulk, tenants]}
                         unretried:
@@ -195,7 +195,8 @@ paths:
                         error: {type: string}
                         gaps: *lines
                         warnings: *lines
-                        down: {type: boolean, description: "No process runs it, so its lag is not known."}
+                        down: {type: boolean, description: No process runs it.}
+                        lag_unknown: {type: boolean, description: Nobody can measure its lag now.}
                   outboxes: *feeds
         default: *problem
 

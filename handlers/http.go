@@ -237,7 +237,8 @@ func (h *httpHandler) value(ctx context.Context, response *http.Response, maxSiz
 // isCutOff reports whether JSON ends too early. A proxy may have given it a length since.
 // Other faults of its syntax are the app's own business.
 func isCutOff(data []byte, response *http.Response) bool {
-	if data = wire.Trim(data); len(data) == 0 {
+	data = wire.Trim(data)
+	if len(data) == 0 {
 		return response.ContentLength < 0 && len(response.TransferEncoding) == 0
 	}
 	return !json.Valid(data) && errors.Is(json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)

@@ -25,7 +25,7 @@ const spareRows = 1000
 // A rowReader turns a query's rows into values, one row at a time.
 type rowReader struct {
 	rows    *sql.Rows
-	shape   Shape
+	result  Shape
 	columns []column
 	tags    int   // the index of the column that has them, or -1
 	cells   []any // the current row
@@ -46,7 +46,7 @@ func newRowReader(ctx context.Context, rows *sql.Rows, query Query, maxSize int)
 	if err != nil {
 		return nil, err
 	}
-	r := &rowReader{rows: rows, shape: query.Result, tags: -1, cells: make([]any, len(types)), maxSize: maxSize}
+	r := &rowReader{rows: rows, result: query.Result, tags: -1, cells: make([]any, len(types)), maxSize: maxSize}
 	r.reserve = sync.OnceValue(func() error { return budget.Reserve(ctx, maxSize) })
 	names := make([]string, len(types))
 	for i, t := range types {
@@ -71,7 +71,7 @@ func (r *rowReader) find(name string) int {
 // readOne makes one value of all the rows.
 func (r *rowReader) readOne() (Result, error) {
 	var d draft
-	for (r.shape == Rows || d.rows <= spareRows) && r.rows.Next() {
+	for (r.result == Rows || d.rows <= spareRows) && r.rows.Next() {
 		if err := r.rows.Scan(r.targets...); err != nil {
 			return Result{}, err
 		}
@@ -87,21 +87,23 @@ func (r *rowReader) readOne() (Result, error) {
 
 // add adds the current row to a draft.
 func (r *rowReader) add(d *draft) (err error) {
-	if d.rows++; d.rows > 1 && r.shape != Rows {
+	d.rows++
+	if d.rows > 1 && r.result != Rows {
 		return nil
 	}
 	others := r.size - len(d.Data)
 	switch {
-	case r.shape == Value:
+	case r.result == Value:
 		d.Data, d.ContentType, err = r.firstCell(others)
-	case r.shape == Row:
+	case r.result == Row:
 		d.Data, err = r.appendObject(nil, others)
 	case d.rows == 1:
 		d.Data, err = r.appendObject([]byte{'['}, others)
 	default:
 		d.Data, err = r.appendObject(append(d.Data, ','), others)
 	}
-	if r.size = others + len(d.Data); err != nil || r.tags < 0 {
+	r.size = others + len(d.Data)
+	if err != nil || r.tags < 0 {
 		return err
 	}
 	return r.addTags(d)
@@ -109,9 +111,9 @@ func (r *rowReader) add(d *draft) (err error) {
 
 func (r *rowReader) finish(d *draft) (Result, error) {
 	switch {
-	case r.shape == Rows && d.rows == 0:
+	case r.result == Rows && d.rows == 0:
 		d.Data = []byte("[]")
-	case r.shape == Rows:
+	case r.result == Rows:
 		d.Data = append(d.Data, ']')
 	case d.rows == 0:
 		return Result{}, ErrAbsent

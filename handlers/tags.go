@@ -32,8 +32,10 @@ func (r *rowReader) addTags(d *draft) error {
 		return Permanent(fmt.Errorf("the tags in column %q: %w", r.columns[r.tags].name, err))
 	}
 	// Many rows may repeat a few tags.
-	if d.Tags = append(d.Tags, tags...); len(d.Tags) > 2*event.MaxTags {
-		if d.Tags = slices.Compact(slices.Sorted(slices.Values(d.Tags))); len(d.Tags) > event.MaxTags {
+	d.Tags = append(d.Tags, tags...)
+	if len(d.Tags) > 2*event.MaxTags {
+		d.Tags = slices.Compact(slices.Sorted(slices.Values(d.Tags)))
+		if len(d.Tags) > event.MaxTags {
 			return Permanent(fmt.Errorf("the rows have more than the limit of %d tags; use broader ones", event.MaxTags))
 		}
 	}

@@ -42,12 +42,14 @@ func (m *Manager) Acquire(ctx context.Context, name string, opts ...LockOption) 
 	began := time.Now()
 	sent, err := l.acquire(ctx, o, began.Add(o.wait))
 	l.acquired = time.Now()
-	if l.event.Waited = l.acquired.Sub(began); err != nil {
+	l.event.Waited = l.acquired.Sub(began)
+	if err != nil {
 		l.event.Err = fmt.Errorf("lock %q: %w", name, err)
 		m.report(l.event)
 		return nil, l.event.Err
 	}
-	if l.hold(ctx, o, sent); l.lease.Lost() {
+	l.hold(ctx, o, sent)
+	if l.lease.Lost() {
 		return nil, l.Release(ctx) // the reply took longer than the lease
 	}
 	return l, nil
@@ -104,14 +106,16 @@ func (m *Manager) listen(token string, turn wake.Signal) (stop func()) {
 	m.waiters.Store(token, turn)
 	m.listening.Lock()
 	defer m.listening.Unlock()
-	if m.listeners++; m.listeners == 1 {
+	m.listeners++
+	if m.listeners == 1 {
 		m.unlisten = m.hub.Listen(m.channel, m.heard)
 	}
 	return func() {
 		m.waiters.Delete(token)
 		m.listening.Lock()
 		defer m.listening.Unlock()
-		if m.listeners--; m.listeners == 0 {
+		m.listeners--
+		if m.listeners == 0 {
 			m.unlisten()
 		}
 	}

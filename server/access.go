@@ -68,7 +68,8 @@ func (s *Server) identify(r *http.Request) (caller, error) {
 		return who, problemForbidden.with("with no token set, the server answers only as localhost; set SETTLE_TOKEN to use another name")
 	}
 	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if bearer = strings.TrimSpace(bearer); !strings.EqualFold(scheme, "Bearer") {
+	bearer = strings.TrimSpace(bearer)
+	if !strings.EqualFold(scheme, "Bearer") {
 		bearer = ""
 	}
 	if s.isToken(bearer) {

@@ -95,7 +95,8 @@ func readObjects(w http.ResponseWriter, r *http.Request) ([]json.RawMessage, err
 	if err != nil {
 		return nil, err
 	}
-	if body = wire.Trim(body); !bytes.HasPrefix(body, []byte("[")) || !json.Valid(body) {
+	body = wire.Trim(body)
+	if !bytes.HasPrefix(body, []byte("[")) || !json.Valid(body) {
 		return []json.RawMessage{body}, nil // wire names whatever is wrong with it
 	}
 
@@ -103,7 +104,8 @@ func readObjects(w http.ResponseWriter, r *http.Request) ([]json.RawMessage, err
 	var objects []json.RawMessage
 	dec := json.NewDecoder(bytes.NewReader(body))
 	for _, err = dec.Token(); err == nil && dec.More(); err = dec.Decode(&objects[len(objects)-1]) {
-		if objects = append(objects, nil); len(objects) > maxPostEvents {
+		objects = append(objects, nil)
+		if len(objects) > maxPostEvents {
 			return nil, problemTooLarge.with("the array is over the limit of 10,000 events; split it")
 		}
 	}

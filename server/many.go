@@ -96,7 +96,8 @@ func (s *Server) readMany(w http.ResponseWriter, r *http.Request) (results []cli
 	var admitted []client.Ref
 	for _, ref := range refs {
 		err := who.admit(Access{Action: Read, Aggregate: ref.Aggregate, Key: ref.Key}, o.publicWillDo())
-		if results = append(results, client.Result{Ref: ref, Err: err}); err == nil {
+		results = append(results, client.Result{Ref: ref, Err: err})
+		if err == nil {
 			admitted = append(admitted, ref)
 		}
 	}

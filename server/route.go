@@ -32,7 +32,8 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 	case path == "/v1/values":
 		method, handle = http.MethodPost, s.values
 	case path == "/v1/watch":
-		if handle = s.watch; r.Method == http.MethodPost {
+		handle = s.watch
+		if r.Method == http.MethodPost {
 			method = http.MethodPost
 		}
 	case path == "/v1/settle.js":
@@ -69,14 +70,28 @@ func (s *Server) route(w http.ResponseWriter, r *http.Request) {
 			err = who.may(Access{Action: Operate, Aggregate: aggregate, Key: key})
 		}
 		if err != nil {
-			if path == "/" { // a browser can send no bearer token, so it is asked for a password
-				w.Header().Add("WWW-Authenticate", `Basic realm="Settle: any name, and the token as password", charset="UTF-8"`)
+			refuse := s.fail
+			if path == "/" {
+				refuse = s.refuseDashboard
 			}
-			s.fail(w, r, err)
+			refuse(w, r, err)
 			return
 		}
 	}
 	handle(w, r)
+}
+
+// refuseDashboard asks for a password, since a browser can send no bearer token.
+func (s *Server) refuseDashboard(w http.ResponseWriter, r *http.Request, err error) {
+	w.Header().Add("WWW-Authenticate", `Basic realm="Settle: any name, and the token as password", charset="UTF-8"`)
+	switch p := problemOf(err); {
+	case !strings.Contains(r.Header.Get("Accept"), "text/html"):
+		s.fail(w, r, err)
+	case p.Status == http.StatusUnauthorized:
+		http.Error(w, "Settle's dashboard needs a sign-in. Reload this page, and give any name, with SETTLE_TOKEN as the password.", p.Status)
+	default:
+		http.Error(w, "Settle refuses to show its dashboard: "+p.Detail, p.Status)
+	}
 }
 
 func (s *Server) ready(w http.ResponseWriter, r *http.Request) {

@@ -93,7 +93,8 @@ func (s *stream) end() {
 	s.deadline.Unlock()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if s.ended = true; s.heartbeat != nil {
+	s.ended = true
+	if s.heartbeat != nil {
 		s.heartbeat.Stop()
 	}
 }

@@ -10,6 +10,13 @@ import (
 
 func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 	sub, err := s.subscriptionOf(w, r)
+	if err == nil && r.Method != http.MethodHead {
+		var leave func()
+		if leave, err = s.enter(sub); err == nil {
+			defer leave()
+			err = s.refuseMisfits(r.Context(), &sub)
+		}
+	}
 	// A browser gives up for good on any status but 200, so a passing fault gets 200 and "retry:".
 	if err != nil && !isPassing(err) {
 		s.fail(w, r, err)
@@ -28,20 +35,25 @@ func (s *Server) watch(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// follow sends updates until the watcher leaves, its grant expires or the server closes.
-func (s *Server) follow(ctx context.Context, sub subscription, out *stream) error {
+// enter counts a watcher in, if there is room.
+func (s *Server) enter(sub subscription) (leave func(), err error) {
 	if s.open.Err() != nil {
-		return problemUnavailable.with("the server is shutting down")
+		return nil, problemUnavailable.with("the server is shutting down")
 	}
 	weight := int64(max(len(sub.parts), 1))
 	if s.watchers.Add(weight) > int64(s.opts.MaxWatchers) {
 		s.watchers.Add(-weight)
-		return problemUnavailable.with("the server is at its limit of %d watchers", s.opts.MaxWatchers)
+		return nil, problemUnavailable.with("the server is at its limit of %d watchers", s.opts.MaxWatchers)
 	}
 	s.countWatchers(sub, 1)
-	defer s.countWatchers(sub, -1)
-	defer s.watchers.Add(-weight)
+	return func() {
+		s.watchers.Add(-weight)
+		s.countWatchers(sub, -1)
+	}, nil
+}
 
+// follow sends updates until the watcher leaves, its grant expires or the server closes.
+func (s *Server) follow(ctx context.Context, sub subscription, out *stream) error {
 	defer context.AfterFunc(s.open, out.interrupt)()
 	if sub.who.grant != nil {
 		var stop context.CancelFunc

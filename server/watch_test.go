@@ -95,6 +95,9 @@ func TestNamedKeysSendTheirStateAndThenTheirChanges(t *testing.T) {
 
 	stream := f.node(server.Options{}).watch("key=board/1&key=doc/never/built")
 	stored, built := stream.next(), stream.next()
+	if stored.Aggregate == "doc" { // aggregates have no order among them
+		stored, built = built, stored
+	}
 	require.Equal(t, []string{"rebuilt", "board", "1"}, []string{stored.name, stored.Aggregate, stored.Key})
 	require.Nil(t, stored.Value)
 	require.Equal(t, "never/built", built.Key)

@@ -129,7 +129,8 @@ func (a *aggregate) onVoided(cause string) {
 const standbyLateness, standbyTerm = 100 * time.Millisecond, time.Second
 
 func (a *aggregate) noteStandby(isStandby bool) {
-	if a.standbyEnds.Store(nil); isStandby {
+	a.standbyEnds.Store(nil)
+	if isStandby {
 		a.standbyEnds.Store(new(time.Now().Add(standbyTerm)))
 	}
 }

@@ -22,7 +22,8 @@ func (a *aggregate) auditGently(ctx context.Context) {
 		}
 		limited, cancel := context.WithTimeout(ctx, a.def.Timeout.Duration()+time.Minute)
 		report, err := audit.Run(limited, c, a.name, audit.Options{Sample: 1})
-		if cancel(); err != nil && ctx.Err() == nil {
+		cancel()
+		if err != nil && ctx.Err() == nil {
 			a.log.Warn().Err(err).Msg("audit gave no verdict")
 		}
 		for _, wrong := range report.Wrong {

@@ -43,7 +43,8 @@ func (c *call) prepare() (groups [][]*rebuild) {
 			return
 		}
 		var name string
-		if r.job = j; c.batch.Group != nil {
+		r.job = j
+		if c.batch.Group != nil {
 			name = c.batch.Group(j.Request)
 		}
 		if _, isKnown := places[name]; !isKnown {
@@ -181,7 +182,8 @@ func (c *call) judge(ctx context.Context, err error, wasAlone bool) {
 	case c.lease.Context().Err() != nil || isOutage && ctx.Err() == nil:
 		c.down = err
 	case wasAlone:
-		if c.failures++; c.failures >= probes && !c.answered {
+		c.failures++
+		if c.failures >= probes && !c.answered {
 			c.down = err
 		}
 	}

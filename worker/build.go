@@ -81,7 +81,8 @@ func (a *aggregate) checkTags(tags []string) ([]string, error) {
 		tags = slices.DeleteFunc(tags, func(tag string) bool { return !strings.HasPrefix(tag, wire.OwnTag) })
 	}
 	slices.Sort(tags)
-	if tags = slices.Compact(tags); len(tags) > event.MaxTags {
+	tags = slices.Compact(tags)
+	if len(tags) > event.MaxTags {
 		return nil, handlers.Permanent(fmt.Errorf("the value has %d tags; the limit is %d", len(tags), event.MaxTags))
 	}
 	for _, tag := range tags {

@@ -96,7 +96,8 @@ func (d *dispatcher) collect() int {
 	for _, r := range d.inbox {
 		if r.freesSlot {
 			r.call.hasEnded = true
-			if freed++; r.call.isStuck {
+			freed++
+			if r.call.isStuck {
 				d.estimates.stuck--
 			}
 		}
@@ -192,7 +193,8 @@ func (d *dispatcher) endings() (endings []queue.Ending) {
 		if i > 0 && (size >= maxExchangeSize || r.isLarge() || d.ended[0].isLarge()) {
 			break
 		}
-		if endings = append(endings, r.Ending); r.Result != nil {
+		endings = append(endings, r.Ending)
+		if r.Result != nil {
 			size += r.Result.Size()
 		}
 	}
@@ -211,7 +213,8 @@ func (d *dispatcher) record(outcomes []queue.Outcome) {
 			r.reserved.Release()
 		}
 		r.Result, r.isRecorded = nil, true
-		if r.call.unrecorded--; r.call.unrecorded == 0 {
+		r.call.unrecorded--
+		if r.call.unrecorded == 0 {
 			r.call.lease.End(nil)
 			delete(d.calls, r.call)
 		}

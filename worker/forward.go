@@ -24,7 +24,8 @@ func (a *aggregate) dependentsOf(r *queue.Rebuild, groups map[string]string) (de
 		if err != nil {
 			return nil, fmt.Errorf("on_change of %s: %w", target.Aggregate, err)
 		}
-		if d.Reason = r.Reason; len(r.TraceParents) > 0 {
+		d.Reason = r.Reason
+		if len(r.TraceParents) > 0 {
 			d.TraceParent = r.TraceParents[len(r.TraceParents)-1]
 		}
 		dependents = append(dependents, d)
@@ -46,7 +47,8 @@ func (a *aggregate) dependentsOfUnbuilt(change delivery.Unbuilt) (dependents []d
 		if args, areKnown := target.Lookup.Known(known); areKnown {
 			d.Lookup, d.Args = target.Lookup.ID, args
 		}
-		if d.Reason = change.Reason; d.All || d.Validate() == nil { // or it is longer than any key
+		d.Reason = change.Reason
+		if d.All || d.Validate() == nil { // or it is longer than any key
 			dependents = append(dependents, d)
 		}
 	}

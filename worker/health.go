@@ -44,7 +44,8 @@ func (h *health) enter(phase error) {
 func (h *health) explain(phase error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.phase = phase; h.said != phase.Error() {
+	h.phase = phase
+	if h.said != phase.Error() {
 		h.said = phase.Error()
 		h.log.Warn().Msg(h.said)
 	}

@@ -26,7 +26,8 @@ func (d *dispatcher) failIfOversized(ctx context.Context, r *rebuild, err error)
 		r.refusals = 0
 		return
 	}
-	if r.refusals++; r.refusals == refusalsToFail {
+	r.refusals++
+	if r.refusals == refusalsToFail {
 		r.fail(fmt.Errorf("storing a value of about %d bytes: %w", r.Result.Size(), err))
 		r.Result = nil
 	}

@@ -39,7 +39,8 @@ func sharePools(aggregates []*aggregate) {
 		if size := a.database.Stats().MaxOpenConnections; size > 0 && pools[a.database] == nil {
 			pools[a.database] = &pool{size: size, free: semaphore.NewWeighted(int64(size))}
 		}
-		if a.pool = pools[a.database]; a.pool != nil {
+		a.pool = pools[a.database]
+		if a.pool != nil {
 			a.pool.users++
 		}
 	}

@@ -58,7 +58,8 @@ func (r *roster) heartbeat(ctx context.Context, announce bool) (hasLostPeer bool
 	}
 	// A worker that cannot tell who is there takes itself to be alone. Two readers only waste work.
 	var peers []fleet.Worker
-	if r.pulse = (fleet.Pulse{}); err == nil {
+	r.pulse = fleet.Pulse{}
+	if err == nil {
 		r.pulse = pulse
 		r.yield()
 		peers = slices.DeleteFunc(slices.Clone(r.details), func(peer fleet.Worker) bool {
@@ -135,7 +136,8 @@ func (r *roster) join(ctx context.Context) error {
 func (r *roster) run(claimCtx, ctx context.Context) error {
 	w, next, announce := r.worker, 0, false
 	defer context.AfterFunc(claimCtx, w.rejoin.Raise)()
-	for pause := r.pause(); w.rejoin.Wait(ctx, pause); {
+	pause := r.pause()
+	for w.rejoin.Wait(ctx, pause) {
 		if claimCtx.Err() != nil && !w.self.Draining {
 			w.self.Draining, announce = true, true
 		}

@@ -43,7 +43,7 @@ func shareSources(aggregates []*aggregate) map[string]*source {
 }
 
 func (s *source) keepIdentified(ctx context.Context, w *Worker) {
-	for isLive := true; isLive; isLive = wake.Sleep(ctx, identifyEvery) {
+	for range wake.Every(ctx, identifyEvery) {
 		found, err := s.ask(ctx)
 		if err != nil { // its rebuilds report that
 			s.isCurrent.Store(false)

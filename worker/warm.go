@@ -22,7 +22,8 @@ var errWarmTurnLost = errors.New("another worker has taken over")
 
 // warmOnce ends once some worker of the fleet has scheduled the keys of [WarmFrom].
 func (a *aggregate) warmOnce(ctx context.Context) {
-	for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = min(2*pause+retryAfter, a.worker.opts.Lease) {
+	var pause time.Duration
+	for wake.Sleep(ctx, pause) {
 		isDone, err := a.queue.IsWarmed(ctx, a.warmName)
 		if err == nil && !isDone {
 			isDone, err = a.warmIfOurTurn(ctx)
@@ -33,6 +34,7 @@ func (a *aggregate) warmOnce(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			a.log.Warn().Err(err).Msg("warming failed; will retry")
 		}
+		pause = min(2*pause+retryAfter, a.worker.opts.Lease)
 	}
 }
 
@@ -57,7 +59,7 @@ func (a *aggregate) warmAll(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	renewing.Go(func() {
-		for term := a.worker.opts.Lease; wake.Sleep(ctx, lease.RenewEvery(term)); {
+		for wake.Sleep(ctx, lease.RenewEvery(a.worker.opts.Lease)) {
 			if isOurs, err := a.takeWarmTurn(ctx); err == nil && !isOurs {
 				stop(errWarmTurnLost)
 			}
@@ -72,7 +74,10 @@ func (a *aggregate) warmAll(ctx context.Context) error {
 		}
 		if misfit := cmp.Or(event.CheckKey(key), a.pattern.Check(key)); misfit != nil {
 			a.log.Warn().Err(misfit).Msg("a key to warm was left out")
-		} else if page = append(page, key); len(page) == pageSize {
+			continue
+		}
+		page = append(page, key)
+		if len(page) == pageSize {
 			if err := a.queue.Warm(ctx, page); err != nil {
 				return err
 			}

@@ -1,5 +1,5 @@
 // Package system holds everything that is measured: Settle and its peers, each
-// at the settings that docs/benchmarks.md lists, and the worker, producer and
+// at the settings that bench/README.md lists, and the worker, producer and
 // locker processes that run them.
 package system
 

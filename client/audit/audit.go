@@ -75,7 +75,8 @@ func Run(ctx context.Context, c *client.Client, aggregate string, opts Options) 
 		if keys, err = queue.Of(s, aggregate).SampleKeys(ctx, stored, total, done, next); err == nil {
 			err = r.checkPage(ctx, slices.Compact(keys))
 		}
-		if done = next; opts.Progress != nil && err == nil {
+		done = next
+		if opts.Progress != nil && err == nil {
 			opts.Progress(done, total)
 		}
 	}

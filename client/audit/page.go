@@ -147,7 +147,8 @@ func (p *page) reread(ctx context.Context, compare func(*subject, *values.Value)
 
 func (p *page) rebuild(ctx context.Context) error {
 	return p.rebuildAndCompare(ctx, func(s *subject, differs string) {
-		if s.Differs = differs; differs == "" {
+		s.Differs = differs
+		if differs == "" {
 			s.result = right
 		} else if s.state.Excused {
 			s.result = skipped
@@ -198,10 +199,12 @@ func (p *page) rebuildAndCompare(ctx context.Context, compare func(s *subject, d
 
 // awaitInvalidations gives the changed keys' invalidations every chance to arrive.
 func (p *page) awaitInvalidations(ctx context.Context) error {
-	for end := time.Now().Add(p.grace); len(p.open()) > 0 && time.Now().Before(end); wake.Sleep(ctx, 5*poll) {
+	end := time.Now().Add(p.grace)
+	for len(p.open()) > 0 && time.Now().Before(end) {
 		if err := p.excuse(ctx); err != nil {
 			return err
 		}
+		wake.Sleep(ctx, 5*poll)
 	}
 	if len(p.open()) == 0 {
 		return nil
@@ -213,7 +216,8 @@ func (p *page) awaitInvalidations(ctx context.Context) error {
 		return err
 	}
 	for _, s := range p.open() {
-		if s.result = wrong; s.changedTwice {
+		s.result = wrong
+		if s.changedTwice {
 			s.result = unstable
 		}
 	}

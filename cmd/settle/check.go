@@ -100,7 +100,8 @@ func (f *findings) checkRedis(ctx context.Context, env config.Env, file *config.
 	}
 	defer conn.rdb.Close()
 	warnings, err := conn.fleet().Warnings(ctx, parts.Names(file))
-	if f.Warnings = append(f.Warnings, warnings...); err != nil {
+	f.Warnings = append(f.Warnings, warnings...)
+	if err != nil {
 		return err
 	}
 	if err := conn.store().Probe(ctx, parts.Names(file), env.WaitReplicas); err != nil {

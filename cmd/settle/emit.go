@@ -40,7 +40,8 @@ With --tag, AGG may be left out, to reach every aggregate that has tags.`,
 		ValidArgsFunction: completeAggregates,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("tag") {
-				if inv.Aggregate = strings.Join(args, ""); len(args) > 1 {
+				inv.Aggregate = strings.Join(args, "")
+				if len(args) > 1 {
 					return errors.New("give either keys or --tag")
 				}
 				return cmp.Or(event.CheckTag(inv.Tag), inv.Validate())

@@ -13,9 +13,9 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "settle",
 		Short: "Keep expensive aggregates fresh",
-		Long: `Settle keeps expensive aggregates fresh. An app says that something changed; a
-fleet of workers waits for the burst to settle, rebuilds the value once, stores
-it in Redis and tells every subscriber.
+		Long: `Settle keeps expensive aggregates fresh. It follows a query or an endpoint, or an app
+says that something changed. A fleet of workers waits for the burst to settle,
+rebuilds the value once, stores it in Redis and tells every subscriber.
 
 Commands find Redis through SETTLE_REDIS_URL (default redis://127.0.0.1:6379).`,
 		Example: `  settle demo

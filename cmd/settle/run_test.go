@@ -52,6 +52,10 @@ func TestARedisOutageIsLoggedOnceFailsReadyzAndHeals(t *testing.T) {
 	f := newFleet(t, "debounce: 0").start(1)
 	d := f.daemons[0]
 	f.get("1")
+	testenv.Until(t, "the worker has heard that its commit was made", func() bool {
+		_, metrics := fetch(d.URL + "/metrics")
+		return strings.Contains(metrics, `outcome="stored"} 1`)
+	})
 
 	f.redis.Kill()
 	testenv.Until(t, "the daemon is no longer ready", func() bool { return !d.Ready() })

@@ -56,7 +56,7 @@ func formatStatus(status ops.Status) string {
 			sections = append(sections, t.String())
 		}
 	}
-	if len(status.Workers) == 0 {
+	if len(status.Workers) == 0 && !status.ReadOnly {
 		sections = append(sections, fmt.Sprintf("No worker is running in the namespace %q.\n", status.Namespace))
 	}
 	return strings.Join(sections, "\n")
@@ -65,6 +65,10 @@ func formatStatus(status ops.Status) string {
 func aggregateTable(status ops.Status) table {
 	t := newTable("AGGREGATE", "STATE", "KEYS", "BACKLOG", "PENDING", "RUNNING", "FAILING", "OLDEST WAIT", "EVENTS", "REBUILDS", "REJECTED")
 	for _, a := range slices.Concat(troubleFirst(status.Aggregates)) {
+		if a.Health == ops.HealthUnreadable {
+			t.add(a.Name, a.Health, "?", "?", "?", "?", "?", "?", "?", "?", "?")
+			continue
+		}
 		t.add(a.Name, strings.ReplaceAll(string(a.Health), "_", " "), a.Keys, a.Backlog, a.Pending, a.Running, a.Failing,
 			waitCell(a.OldestWait.Duration()), a.EventsTotal, a.RebuildsTotal, a.Rejected)
 	}
@@ -202,7 +206,7 @@ func feedsOf(status ops.Status) iter.Seq2[string, ops.Feed] {
 func feedTable(status ops.Status) table {
 	t := newTable("KIND", "NAME", "LAG", "OLDEST WAIT", "ERROR")
 	for kind, f := range feedsOf(status) {
-		if f.Down { // nobody measures it, and an old zero would read as good news
+		if f.LagUnknown { // an old zero would read as good news
 			t.add(kind, f.Name, "unknown", "unknown", f.Error)
 		} else {
 			t.add(kind, f.Name, f.Lag, waitCell(f.OldestWait.Duration()), cmp.Or(f.Error, "-"))
@@ -232,7 +236,11 @@ func lostTable(status ops.Status) table {
 func workerTable(status ops.Status) table {
 	t := newTable("WORKER", "HOST", "PID", "UP", "SLOTS", "AGGREGATES")
 	for _, w := range status.Workers {
-		t.add(w.ID, w.Host, w.PID, waitCell(w.SeenAt.Sub(w.StartedAt)), w.Slots, len(w.Aggregates))
+		up := waitCell(w.SeenAt.Sub(w.StartedAt))
+		if status.ReadOnly {
+			up = "unknown"
+		}
+		t.add(w.ID, w.Host, w.PID, up, w.Slots, len(w.Aggregates))
 	}
 	return t
 }

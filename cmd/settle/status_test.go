@@ -109,7 +109,7 @@ func TestStatusPutsTroubleFirstAndSaysWhatThePageSays(t *testing.T) {
 			{Name: "board", Health: ops.HealthWorking, Lanes: ops.Lanes{Awaited: 1, Events: 2, Retries: 3, Bulk: 4, Tenants: 5}},
 			{Name: "report", Health: ops.HealthBreakerOpen, Unretried: []ops.Failure{{Key: " 7", Error: "no such user"}}},
 		},
-		Routes:   []ops.Feed{{Name: "solves", Down: true, Error: "no process runs it"}},
+		Routes:   []ops.Feed{{Name: "solves", Down: true, LagUnknown: true, Error: "no process runs it"}},
 		Outboxes: []ops.Feed{{Name: "main", Gaps: []string{"a trigger is disabled"}}},
 	})
 	for _, pattern := range []string{

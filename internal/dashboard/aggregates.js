@@ -1,9 +1,10 @@
 // A card for each aggregate, with trouble first, and the filter over them.
 
 const HEALTH_TONES = {
-  unreadable: 'bad', no_worker: 'bad', breaker_open: 'bad', unproved: 'bad', failing: 'bad',
+  unreadable: 'bad', read_only: 'bad', no_worker: 'bad', breaker_open: 'bad', unproved: 'bad', failing: 'bad',
   paused: 'warn', warning: 'warn', settled: 'good',
 };
+const UNREADABLE = 'Redis answers, but refuses to read this aggregate. See whether another program has written to its keys, or an ACL leaves them out.';
 const LANES = ['awaited', 'events', 'retries', 'bulk'];
 
 const filter = $('#filter');
@@ -32,7 +33,8 @@ function notesOf({name, failing, rejected, lanes, audit, waste, last_void: lastV
   return notes;
 }
 
-function warningsOf({unproved, warnings = []}) {
+function warningsOf({error, unproved, warnings = []}) {
+  if (error) return [UNREADABLE];
   if (!unproved) return warnings;
   const which = unproved.keys ? `${count(unproved.keys, 'key')} unproved` : 'unproved';
   const since = unproved.since ? ` for ${duration(unproved.seconds)}` : '';
@@ -42,13 +44,14 @@ function warningsOf({unproved, warnings = []}) {
 function drawCard(card) {
   const {element, aggregate, samples} = card;
   element.dataset.name = aggregate.name;
+  element.classList.toggle('unreadable', Boolean(aggregate.error));
   element.dataset.tone = HEALTH_TONES[aggregate.health] ?? '';
   setText($('h3', element), aggregate.name);
   setBadge($('.health', element), words(aggregate.health), element.dataset.tone);
   setChildren($('.warnings', element), warningsOf(aggregate).map(sentence), 'li', setText);
   setText($('.totals', element), `${count(aggregate.events_total, 'event')} and ${count(aggregate.rebuilds_total, 'rebuild')} in all`);
   setText($('.wait', element), duration(aggregate.oldest_wait_seconds));
-  for (const cell of element.querySelectorAll('[data-count]')) setText(cell, aggregate.error ? '?' : number(aggregate[cell.dataset.count]));
+  for (const cell of element.querySelectorAll('[data-count]')) setText(cell, number(aggregate[cell.dataset.count]));
   setChildren($('.notes', element), notesOf(aggregate), 'li', setText);
   if (samples.length > 0) drawChart(card, samples.at(-1).at);
 }
@@ -62,6 +65,7 @@ function cardsInView() {
 function drawCards() {
   const inView = cardsInView();
   inView.forEach(drawCard);
+  for (const card of cards.values()) if (!inView.includes(card)) forgetFailing(card);
   arrange($('#aggregates'), inView.map(card => card.element));
   $('#no-aggregates').hidden = inView.length > 0;
   setText($('#no-aggregates'), cards.size > 0 ? 'No aggregate passes the filter.' : 'No worker has announced an aggregate yet.');
@@ -70,12 +74,18 @@ function drawCards() {
 function drawAggregates(aggregates) {
   const now = performance.now();
   cards = new Map(aggregates.map(aggregate => {
-    const card = cards.get(aggregate.name) ?? {element: clone('#aggregate'), samples: [], failing: new Map(), unretried: new Map()};
+    const card = cards.get(aggregate.name) ?? {element: clone('#aggregate'), samples: [], failing: new Map(), unretried: new Map(), askedAt: 0};
     card.aggregate = aggregate;
     if (!aggregate.error) addSample(card.samples, aggregate, now); // or its totals are unknown, not zero
     return [aggregate.name, card];
   }));
   drawCards();
+}
+
+function goToCard(name) {
+  filter.reset();
+  drawCards();
+  cards.get(name)?.element.focus();
 }
 
 filter.addEventListener('input', drawCards);

@@ -24,7 +24,7 @@ var (
 func script() string {
 	var joined strings.Builder
 	joined.WriteString("'use strict';\n")
-	for name := range strings.FieldsSeq("format dom api chart inspector failing aggregates fleet page") {
+	for name := range strings.FieldsSeq("format dom api chart inspector failing aggregates attention fleet page") {
 		source, err := scripts.ReadFile(name + ".js")
 		if err != nil {
 			panic(err) // the list names a file that is not embedded

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/testenv"
+	"github.com/settle/settle/server"
 	"github.com/settle/settle/worker"
 )
 
@@ -45,6 +48,11 @@ func TestUsersTextIsShownExactlyAndCanBeInspected(t *testing.T) {
 		s.shows("#inspection td", key.shown)
 		require.Equal(t, key.shown, testenv.Eval[string](s.Browser, "document.querySelector('.failing li:last-child .key').innerText"))
 		require.Equal(t, []string{"parked"}, s.Texts("#inspection .state"))
+
+		s.inspect("another")
+		s.shows("#inspection .state", "missing")
+		s.inspect(key.shown)
+		s.shows("#inspection .state", "parked")
 	}
 	s.shows(".failing samp", markupErr)
 	s.shows(".totals", "5 events and 1 rebuild")
@@ -64,6 +72,19 @@ func TestUsersTextIsShownExactlyAndCanBeInspected(t *testing.T) {
 	s.shows("#inspection .detail", "the limit is 512")
 	require.True(t, s.holds("(() => { try { document.body.innerHTML = ''; return false } catch { return true } })()"),
 		"the policy lets text become markup")
+}
+
+func TestARefusedPasswordGetsASentence(t *testing.T) {
+	t.Parallel()
+	api, err := server.New(testenv.StartRedis(t).Client(), server.Options{Token: token})
+	require.NoError(t, err)
+	request, answer := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil), httptest.NewRecorder()
+	request.Header.Set("Accept", "text/html,*/*")
+	request.SetBasicAuth("anyone", "wrong")
+	api.ServeHTTP(answer, request)
+	require.Equal(t, http.StatusUnauthorized, answer.Code)
+	require.Regexp(t, "^Settle's dashboard needs a sign-in", answer.Body.String())
+	require.Contains(t, answer.Header().Get("WWW-Authenticate"), "Basic")
 }
 
 func TestInspectorFollowsItsKey(t *testing.T) {

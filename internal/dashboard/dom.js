@@ -3,8 +3,10 @@
 const $ = (selector, root = document) => root.querySelector(selector);
 const clone = id => $(id).content.firstElementChild.cloneNode(true);
 
+// A user's text must not reorder the page's around it.
 function setText(element, text) {
-  if (element.textContent !== String(text)) element.textContent = text;
+  const shown = String(text ?? '').replace(/\p{Bidi_Control}/gu, spellOut);
+  if (element.textContent !== shown) element.textContent = shown;
 }
 
 function setBadge(element, text, tone = '') {

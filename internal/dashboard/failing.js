@@ -46,12 +46,30 @@ function noneIfRefused(error) {
   throw error;
 }
 
-// When a database is down every aggregate fails, so only the first few ask for their keys.
+// Nobody looks after the keys of a card that is filtered out.
+function forgetFailing(card) {
+  card.askedAt = 0;
+  drawFailing(card, []);
+  drawUnretried(card);
+}
+
+function isOnScreen({element}) {
+  const {top, bottom} = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+// When a database is down every aggregate fails. So those off the screen take turns to ask for their keys.
 async function refreshFailing(cardsInView) {
-  const MOST_CARDS = 12;
-  const asking = cardsInView.filter(card => card.aggregate.failing > 0).slice(0, MOST_CARDS);
+  const MOST_OFF_SCREEN = 12;
+  const failing = cardsInView.filter(card => card.aggregate.failing > 0);
+  const offScreen = failing.filter(card => !isOnScreen(card)).sort((a, b) => a.askedAt - b.askedAt);
+  for (const card of [...failing.filter(isOnScreen), ...offScreen.slice(0, MOST_OFF_SCREEN)]) {
+    card.askedAt = performance.now();
+    const failures = await fetchFailing(card).catch(noneIfRefused);
+    if (card.element.isConnected) drawFailing(card, failures);
+  }
   for (const card of cardsInView) {
-    drawFailing(card, asking.includes(card) ? await fetchFailing(card).catch(noneIfRefused) : []);
+    if (!failing.includes(card)) drawFailing(card, []);
     drawUnretried(card);
   }
 }

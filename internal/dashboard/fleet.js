@@ -1,44 +1,28 @@
-// What concerns the whole fleet: the summary, what needs attention, the feeds and the workers.
-
-function aggregateTrouble(aggregates) {
-  const MOST_NAMED = 5;
-  return Object.entries(HEALTH_TONES).flatMap(([health, tone]) => {
-    const names = aggregates.filter(aggregate => aggregate.health === health && needsAttention(aggregate)).map(aggregate => aggregate.name);
-    const more = names.length > MOST_NAMED ? ` and ${number(names.length - MOST_NAMED)} more` : '';
-    return names.length > 0 ? [{tone, text: `${sentence(words(health))}: ${names.slice(0, MOST_NAMED).join(', ')}${more}`}] : [];
-  });
-}
-
-function feedTrouble({kind, name, error, gaps = [], warnings = []}) {
-  const lines = [...gaps.map(gap => `${kind} ${name} can miss changes: ${gap}`), ...warnings.map(warning => `${kind} ${name}: ${warning}`)];
-  const isOnlyGaps = gaps.includes(error?.split('\n')[0]);
-  return error && !isOnlyGaps ? [`${kind} ${name}: ${error}`, ...lines] : lines;
-}
-
-function drawAttention(status, feeds) {
-  const alarms = [...status.warnings ?? [], ...feeds.flatMap(feedTrouble)];
-  if (status.workers.length === 0) alarms.push('no worker is running, so nothing is rebuilt; start settle run');
-  const trouble = [...alarms.map(alarm => ({tone: 'bad', text: sentence(alarm)})), ...aggregateTrouble(status.aggregates)];
-  setChildren($('#attention ul'), trouble, 'li', (item, {text, tone}) => setBadge(item, text, tone));
-  $('#attention').hidden = trouble.length === 0;
-  document.title = trouble.length > 0 ? 'Needs attention · Settle' : 'Settle';
-}
+// What concerns the whole fleet: the summary, the feeds and the workers.
 
 function backlogOf({lag_bytes: unread, held_bytes: held}, rows) {
   const megabytes = bytes => `${(bytes / 1e6).toFixed(1)} MB`;
   return `${rows ? `${count(rows, 'row')}, ` : ''}${megabytes(unread)} of log (${megabytes(held)} held)`;
 }
 
-function feedRow({kind, name, lag, oldest_wait_seconds: wait, error, gaps, down, slot}) {
-  // Nobody measures a feed that is down, and an old zero would read as good news.
-  if (down) return {tone: 'bad', cells: [name, kind, 'down', 'unknown', 'unknown']};
-  const trouble = error ? 'failing' : gaps && count(gaps.length, 'gap');
-  return {tone: trouble && 'bad', cells: [name, kind, trouble ?? 'running', slot ? backlogOf(slot, lag) : number(lag), duration(wait)]};
+function feedRow(feed) {
+  const {kind, name, lag, oldest_wait_seconds: wait, gaps, down, slot} = feed;
+  const trouble = down ? 'down' : hasFault(feed) ? 'failing' : gaps && count(gaps.length, 'gap');
+  // An old zero would read as good news.
+  const figures = feed.lag_unknown ? ['unknown', 'unknown'] : [slot ? backlogOf(slot, lag) : number(lag), duration(wait)];
+  return {tone: trouble && 'bad', cells: [name, kind, trouble ?? 'running', ...figures]};
 }
 
-function workerRow(worker, isLost) {
-  const state = isLost ? `lost at ${new Date(worker.seen_at).toLocaleTimeString()}` : `up ${duration(secondsBetween(worker.started_at, worker.seen_at))}`;
-  return {tone: isLost ? 'bad' : '', cells: [worker.id, state, worker.host, worker.pid, worker.slots, worker.aggregates.length]};
+const workerRow = (worker, state, tone = '') => ({tone, cells: [worker.id, state, worker.host, worker.pid, worker.slots, worker.aggregates.length]});
+const lastHeard = worker => new Date(worker.seen_at).toLocaleTimeString();
+
+function lostRow(worker) {
+  return workerRow(worker, `lost at ${lastHeard(worker)}${worker.replaced ? ', and replaced' : ''}`, isMissed(worker) ? 'bad' : '');
+}
+
+// A read-only Redis takes no heartbeats, so nobody knows whether a worker still runs.
+function liveRow(worker, isReadOnly) {
+  return workerRow(worker, isReadOnly ? `last heard at ${lastHeard(worker)}` : `up ${duration(secondsBetween(worker.started_at, worker.seen_at))}`);
 }
 
 function drawFleet(status) {
@@ -51,7 +35,7 @@ function drawFleet(status) {
   $('#feeds').hidden = feeds.length === 0;
   setRows($('#feeds'), feeds.map(feedRow));
   setRows($('#workers'), [
-    ...(status.lost_workers ?? []).map(worker => workerRow(worker, true)),
-    ...status.workers.map(worker => workerRow(worker, false)),
+    ...(status.lost_workers ?? []).map(lostRow),
+    ...status.workers.map(worker => liveRow(worker, status.read_only)),
   ]);
 }

@@ -23,9 +23,20 @@ function moment(time, now) {
 }
 
 const INVISIBLE = /(?! )[\p{C}\p{Z}]/gu;
+const spellOut = character => `\\u{${character.codePointAt(0).toString(16)}}`;
 
 // Quotes a key that could be taken for another, and spells out what cannot be seen.
 function showKey(key) {
   const isPlain = key !== '' && key === key.trim() && !key.startsWith('"') && key.search(INVISIBLE) < 0;
-  return isPlain ? key : JSON.stringify(key).replace(INVISIBLE, c => `\\u{${c.codePointAt(0).toString(16)}}`);
+  return isPlain ? key : JSON.stringify(key).replace(INVISIBLE, spellOut);
+}
+
+// Undoes showKey. Any other text is the key itself.
+function readKey(text) {
+  const unspell = (escape, hex) => (hex ? JSON.stringify(String.fromCodePoint(parseInt(hex, 16))).slice(1, -1) : escape);
+  try {
+    return text.startsWith('"') ? JSON.parse(text.replace(/\\u\{(\w+)\}|\\./g, unspell)) : text;
+  } catch {
+    return text;
+  }
 }

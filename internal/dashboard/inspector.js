@@ -26,7 +26,8 @@ async function refreshInspection() {
   const mine = ++inspections;
   const found = await get('v1/inspect/', inspected).catch(error => {
     const isSlip = error.status === 400 || error.status === 404;
-    return {state: 'error', detail: isSlip ? error.message : advice(error)};
+    const isUnreadable = error.status && cards.get(inspected.aggregate)?.aggregate.error;
+    return {state: 'error', detail: isSlip ? error.message : isUnreadable ? sentence(UNREADABLE) : advice(error)};
   });
   if (mine !== inspections) return;
 
@@ -40,7 +41,7 @@ async function refreshInspection() {
 async function inspect(aggregate, key) {
   inspected = {aggregate, key};
   form.elements.aggregate.value = aggregate;
-  form.elements.key.value = key;
+  form.elements.key.value = key && showKey(key); // the field would drop a newline
   await refreshInspection();
   $('#inspector').scrollIntoView({block: 'nearest'});
 }
@@ -53,5 +54,5 @@ function offerAggregates(names) {
 
 form.addEventListener('submit', event => {
   event.preventDefault();
-  inspect(form.elements.aggregate.value, form.elements.key.value);
+  inspect(form.elements.aggregate.value, readKey(form.elements.key.value));
 });

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/settle/settle/internal/store"
+	"github.com/settle/settle/internal/store/fleet"
 	"github.com/settle/settle/internal/testenv"
 	"github.com/settle/settle/worker"
 )
@@ -23,6 +25,14 @@ func TestPageSaysWhatIsWrongWithRedis(t *testing.T) {
 	s.hides("#attention")
 	command("config", "set", "min-replicas-to-write", 1)
 	s.shows("#attention", "Redis is read-only")
+	testenv.Until(t, "the worker seems lost", func() bool {
+		lost, err := fleet.LostWorkers(t.Context(), store.New(s.rdb, ""))
+		return err == nil && len(lost) > 0
+	})
+	s.redraws()
+	require.Equal(t, []string{"read only"}, s.Texts(".health"))
+	s.shows("#workers td", "last heard at")
+	require.NotRegexp(t, "(?i)lost|silent|no (live )?worker", s.Texts("main")[0])
 
 	s.Emulate(320, 300, "light")
 	s.do("scrollTo(0, document.body.scrollHeight)")
@@ -30,6 +40,7 @@ func TestPageSaysWhatIsWrongWithRedis(t *testing.T) {
 	s.shows("#outage", "See that Redis is running")
 	s.shows("#outage", "out of date")
 	require.True(t, s.holds("scrollY > 0 && document.elementFromPoint(160, 20).closest('#outage') !== null"), "the banner is off screen")
+	s.RequireContrast()
 	redisServer.Start()
 	s.hides("#outage")
 }

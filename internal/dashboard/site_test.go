@@ -95,6 +95,12 @@ func (s *site) shows(selector, text string) {
 	s.Until(fmt.Sprintf("[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.textContent.includes(%q))", selector, text))
 }
 
+// redraws waits until the page has drawn a status that it asked for after this call.
+func (s *site) redraws() {
+	polls := s.polls.Load()
+	testenv.Until(s.t, "the page has polled again", func() bool { return s.polls.Load() > polls+1 })
+}
+
 func (s *site) hides(selector string) {
 	s.t.Helper()
 	s.Until(fmt.Sprintf("!document.querySelector(%q)?.checkVisibility()", selector))

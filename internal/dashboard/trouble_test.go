@@ -40,6 +40,46 @@ func TestOneSQLErrorAmongManyAggregatesIsSeenAtOnce(t *testing.T) {
 	s.fill("part", "")
 	s.Click("[name=trouble]")
 	require.Equal(t, []string{"revenue"}, s.Texts("h3"))
+
+	s.fill("part", "board")
+	s.Click("#attention a[href]")
+	require.True(t, s.holds("document.activeElement.dataset.name === 'revenue' && document.querySelector('#workers').offsetTop < 1000"))
+}
+
+func TestEachOfManyFailingAggregatesShowsItsKeyAndNoOldOne(t *testing.T) {
+	s := newSite(t)
+	s.open(testenv.StartRedis(t).Client())
+	const failing = 30
+	s.run(func(w *worker.Worker) {
+		for i := range failing {
+			w.Handle(fmt.Sprint("board", i), fail(handlers.Permanent(errors.New("no such \u202enmuloc"))), worker.Debounce(0))
+		}
+	})
+	for i := range failing {
+		s.invalidate(fmt.Sprint("board", i), "old")
+	}
+	s.Until(fmt.Sprint("document.querySelectorAll('.failing .key').length === ", failing))
+	s.shows("samp", `no such \u{202e}nmuloc`)
+
+	s.fill("part", "board29")
+	_, err := queue.Of(store.New(s.rdb, ""), "board0").Purge(t.Context(), "old")
+	require.NoError(t, err)
+	s.redraws()
+	s.setHidden(true) // so that no poll mends it
+	s.fill("part", "board0")
+	require.Empty(t, s.Texts(".failing .key"))
+}
+
+func TestACardThatCannotBeReadShowsNoFigures(t *testing.T) {
+	s := newSite(t)
+	s.open(testenv.StartRedis(t).Client())
+	s.run(handleBoard)()
+	require.NoError(t, s.rdb.Set(t.Context(), "settle:{board}:state", "another program's", 0).Err())
+	s.shows(".warnings", "refuses to read this aggregate")
+	s.shows(".last-error", "WRONGTYPE")
+	require.NotRegexp(t, `\b0\b`, testenv.Eval[string](s.Browser, "document.querySelector('.aggregate').innerText"))
+	s.inspect("1")
+	s.shows("#inspection .detail", "refuses to read this aggregate")
 }
 
 func TestFailingKeysKeepTheirPlaces(t *testing.T) {
@@ -59,8 +99,7 @@ func TestFailingKeysKeepTheirPlaces(t *testing.T) {
 		s.invalidate("board", fmt.Sprint(i))
 	}
 	s.shows(".notes", "all 35 failing keys")
-	polls := s.polls.Load()
-	testenv.Until(t, "the list has been drawn again", func() bool { return s.polls.Load() > polls })
+	s.redraws()
 	require.Equal(t, before, s.Texts(".failing .key"))
 	s.Click(".failing li:nth-child(2) .key")
 	s.shows("#inspection tr", "Key"+before[1])
@@ -134,8 +173,12 @@ func TestEachKindOfTroubleIsOnThePage(t *testing.T) {
 	s.shows("#attention", "Route solves: no process runs it")
 	require.Contains(t, s.Texts("#feeds tr[data-tone=bad] td"), "unknown")
 
-	s.shows("#attention", "The worker crashed fell silent")
+	s.shows("#attention", "s ago without shutting down")
 	s.shows("#workers tr[data-tone=bad]", "lost at")
+	s.RequireContrast()
+	s.Click("[href='#dismiss']")
+	s.redraws()
+	require.NotContains(t, s.Texts("#attention")[0], "fell silent")
 	s.fits()
 	require.Empty(t, s.Errors())
 }

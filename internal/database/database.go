@@ -75,7 +75,7 @@ func OpenPrimary(url string, maxConnections int) (*DB, error) {
 	return src.open(maxConnections)
 }
 
-func (src source) open(maxConnections int) (*DB, error) {
+func (src parsedDSN) open(maxConnections int) (*DB, error) {
 	db, err := sql.Open(src.driver, src.dsn)
 	if err != nil {
 		return nil, fmt.Errorf("%s URL: %w", src.dialect, err)

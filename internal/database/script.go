@@ -33,7 +33,8 @@ func (db *DB) RunScript(ctx context.Context, script string) error {
 func postgresStatements(script string) (statements []string) {
 	var statement strings.Builder
 	for _, token := range sqltext.Postgres.Tokens(script) {
-		if statement.WriteString(token.Text); token.Text == ";" {
+		statement.WriteString(token.Text)
+		if token.Text == ";" {
 			statements = append(statements, statement.String())
 			statement.Reset()
 		}
@@ -51,6 +52,9 @@ func mysqlStatements(script string) (statements []string) {
 		} else {
 			statement += line
 		}
+	}
+	if strings.TrimSpace(statement) != "" { // the last needs no delimiter
+		statements = append(statements, statement)
 	}
 	return statements
 }

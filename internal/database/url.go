@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// A source is a URL in the form that its driver takes.
-type source struct {
+// A parsedDSN is a URL in the form that its driver takes.
+type parsedDSN struct {
 	dialect     Dialect
 	driver, dsn string
 	address     string
@@ -25,7 +25,7 @@ var (
 		"and percent-encode any of / ? # % @ and space in the password")
 )
 
-func parse(raw string) (source, error) {
+func parse(raw string) (parsedDSN, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(raw), ":")
 	// SQLAlchemy names its driver after a plus.
 	family, _, hasDriver := strings.Cut(strings.ToLower(scheme), "+")
@@ -40,7 +40,7 @@ func parse(raw string) (source, error) {
 		}
 		return sqlite(rest)
 	}
-	return source{}, errScheme
+	return parsedDSN{}, errScheme
 }
 
 // serverURL refuses a URL whose password runs on into the path, the query or

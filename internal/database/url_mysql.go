@@ -19,10 +19,10 @@ const ZoneParameter = "settle_zone"
 // TakesWritesParameter is how a URL says that the app writes to its server, though that also replicates from another.
 const TakesWritesParameter = "takes_writes"
 
-func mysql(rest string) (source, error) {
+func mysql(rest string) (parsedDSN, error) {
 	u, query, err := serverURL("mysql:" + rest)
 	if err != nil {
-		return source{}, err
+		return parsedDSN{}, err
 	}
 	address := "tcp(" + net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306")) + ")"
 	if socket := take(query, "socket", "unix_socket"); socket != "" {
@@ -31,7 +31,7 @@ func mysql(rest string) (source, error) {
 	password, _ := u.User.Password()
 	user, password := cmp.Or(take(query, "user"), u.User.Username()), cmp.Or(take(query, "password"), password)
 	if err := translateMySQL(query); err != nil {
-		return source{}, err
+		return parsedDSN{}, err
 	}
 	hasOwnZone := query.Has("time_zone") && !slices.Contains([]string{"'+00:00'", "'UTC'"}, query.Get("time_zone"))
 	// The server's own defaults could cut a result short, keep an old snapshot open, or write another character set.
@@ -46,7 +46,7 @@ func mysql(rest string) (source, error) {
 	// The driver does not unescape the list in charset=utf8mb4,utf8.
 	params := strings.ReplaceAll(query.Encode(), "%2C", ",")
 	dsn := fmt.Sprintf("%s:%s@%s/%s?%s", user, password, address, url.PathEscape(strings.TrimPrefix(u.Path, "/")), params)
-	return source{dialect: MySQL, driver: MySQLDriver, dsn: dsn, address: address + u.Path, hasOwnZone: hasOwnZone}, nil
+	return parsedDSN{dialect: MySQL, driver: MySQLDriver, dsn: dsn, address: address + u.Path, hasOwnZone: hasOwnZone}, nil
 }
 
 var tlsOfMode = map[string]string{

@@ -14,7 +14,7 @@ import (
 // socketAsHost matches a directory in the host's place, which libpq allows and net/url does not.
 var socketAsHost = regexp.MustCompile(`^(//(?:[^/?#]*@)?)(%2[fF][^/?:@]*)(?::(\d+))?([/?].*)?$`)
 
-func postgres(rest string) (source, error) {
+func postgres(rest string) (parsedDSN, error) {
 	socket := socketAsHost.FindStringSubmatch(rest)
 	if socket != nil {
 		rest = socket[1] + "localhost" + socket[4]
@@ -26,7 +26,7 @@ func postgres(rest string) (source, error) {
 	}
 	u, query, err := serverURL("postgres:" + rest)
 	if err != nil {
-		return source{}, err
+		return parsedDSN{}, err
 	}
 	if socket != nil {
 		directory, _ := url.PathUnescape(socket[2])
@@ -34,7 +34,7 @@ func postgres(rest string) (source, error) {
 		setDefaults(query, map[string]string{"host": directory, "port": cmp.Or(socket[3], "5432")})
 	}
 	if err := translatePostgres(query); err != nil {
-		return source{}, err
+		return parsedDSN{}, err
 	}
 	// With no named or cached statement, none outlives a migration, and a pooler may hand out any session.
 	setDefaults(query, map[string]string{"connect_timeout": "10", "default_query_exec_mode": "exec"})
@@ -45,7 +45,7 @@ func postgres(rest string) (source, error) {
 		cmp.Or(query.Get("host"), u.Host, os.Getenv("PGHOST")), cmp.Or(query.Get("port"), os.Getenv("PGPORT")),
 		cmp.Or(query.Get("dbname"), u.Path[1:], os.Getenv("PGDATABASE"), user),
 	}, " ")
-	return source{dialect: Postgres, driver: PostgresDriver, dsn: u.String(), address: address, user: user}, nil
+	return parsedDSN{dialect: Postgres, driver: PostgresDriver, dsn: u.String(), address: address, user: user}, nil
 }
 
 // translatePostgres turns other clients' parameters into the driver's.

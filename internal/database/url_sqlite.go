@@ -7,14 +7,15 @@ import (
 	"strings"
 )
 
-func sqlite(rest string) (source, error) {
+func sqlite(rest string) (parsedDSN, error) {
 	path, rawQuery, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "?")
-	if path = strings.TrimPrefix(path, "file:"); path == "" {
-		return source{}, errors.New("the URL names no file; write sqlite:path/to/app.db")
+	path = strings.TrimPrefix(path, "file:")
+	if path == "" {
+		return parsedDSN{}, errors.New("the URL names no file; write sqlite:path/to/app.db")
 	}
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return source{}, fmt.Errorf("sqlite URL: %w", err)
+		return parsedDSN{}, fmt.Errorf("sqlite URL: %w", err)
 	}
 	isInMemory := path == ":memory:" || query.Get("mode") == "memory"
 	if !isInMemory { // or a mistyped path would be a new, empty database
@@ -26,7 +27,7 @@ func sqlite(rest string) (source, error) {
 	if strings.HasPrefix(path, "//") {
 		path = "/" + strings.TrimLeft(path, "/") // SQLite would take what follows for a host
 	}
-	return source{
+	return parsedDSN{
 		dialect: SQLite, driver: "sqlite",
 		dsn:      "file:" + strings.NewReplacer("%", "%25", "#", "%23").Replace(path) + "?" + query.Encode(),
 		inMemory: isInMemory, path: path, address: path,

@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/settle/settle/handlers"
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/worker"
 )
 
@@ -67,7 +68,7 @@ func startFleet(redisAddr string, db *sql.DB, tally *tally, log zerolog.Logger) 
 	f.cancel = cancel
 	for i := range f.members {
 		f.running.Go(func() {
-			for ok := true; ok; ok = sleep(ctx, downtime) {
+			for range wake.Every(ctx, downtime) {
 				if err := f.live(ctx, &f.members[i]); err != nil {
 					log.Error().Err(err).Msg("a worker failed")
 				}

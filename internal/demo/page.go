@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/server"
 )
 
@@ -92,7 +93,7 @@ func (d *Demo) serveActivity(w http.ResponseWriter, r *http.Request) {
 		d.audience.join(id)
 	}
 	stream := http.NewResponseController(w)
-	for ok := true; ok; ok = sleep(r.Context(), frameTime) {
+	for range wake.Every(r.Context(), frameTime) {
 		data, err := json.Marshal(d.activity())
 		if err != nil {
 			return

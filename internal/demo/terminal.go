@@ -16,6 +16,7 @@ import (
 
 	"github.com/settle/settle/client"
 	"github.com/settle/settle/internal/base/text"
+	"github.com/settle/settle/internal/base/wake"
 )
 
 const frameTime = 125 * time.Millisecond
@@ -84,7 +85,7 @@ func (v *view) show(ctx context.Context, now func() activity) error {
 	if v.tty == nil {
 		return v.showLines(ctx, now)
 	}
-	for ok := true; ok; ok = sleep(ctx, frameTime) {
+	for range wake.Every(ctx, frameTime) {
 		if err := v.redraw(v.frame(now(), v.room())); err != nil {
 			return err
 		}

@@ -58,14 +58,14 @@ func (f Fleet) survey(ctx context.Context, aggregate string) (survey, error) {
 		return s, err
 	}
 	var announced bool
-	if s.definition, announced = catalog[aggregate]; !announced {
+	s.definition, announced = catalog[aggregate]
+	if !announced {
 		s.hint = didYouMean(aggregate, maps.Keys(catalog))
 		if !s.stats.IsKnown {
 			return s, fmt.Errorf("%w %q: no worker handles it, and Redis holds nothing of it%s", ErrUnknownAggregate, aggregate, s.hint)
 		}
 	}
-	workers, err := fleet.Workers(ctx, f.store)
-	s.workers = handling(workers, aggregate)
+	s.workers, err = f.workersOf(ctx, aggregate)
 	return s, err
 }
 

@@ -85,7 +85,8 @@ func (f Fleet) Retire(ctx context.Context, kind, name string) error {
 	}
 	// One that has moved to another database lives on under its name.
 	if isRunning && err == nil {
-		if wirings = slices.DeleteFunc(wirings, func(path fleet.Path) bool { return !path.IsSilent }); len(wirings) == 0 {
+		wirings = slices.DeleteFunc(wirings, func(path fleet.Path) bool { return !path.IsSilent })
+		if len(wirings) == 0 {
 			return fmt.Errorf("%s is still running; take it out of settle.yaml first, and wait until `settle status` shows it down", retired)
 		}
 	}

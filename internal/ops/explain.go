@@ -20,6 +20,9 @@ var endOf = map[State]string{
 // explain puts a state into words, with what to do about it.
 func (s survey) explain(in Inspection) string {
 	left := Brief(in.Until.Sub(in.Now))
+	if isReadOnly(s.redisWarning) && slices.Contains([]State{Capped, Running, NoWorker}, in.State) {
+		return "The rebuild cannot go on." // a caveat says why
+	}
 	switch in.State {
 	case Fresh:
 		return "The value covers every event that workers have read."
@@ -83,6 +86,8 @@ func (s survey) explainCap(in Inspection) string {
 func (s survey) caveats(in Inspection) (caveats []string) {
 	if in.Unproved != nil {
 		caveats = append(caveats, "The value is unproved, so it reads as stale, since "+in.Unproved.Reason+".")
+	} else if all := unprovedOf(s.stats.Proof); all != nil && all.Keys == 0 && in.Version != 0 {
+		caveats = append(caveats, "The value is fresh only for max_lag after each rebuild, since "+all.Reason+".")
 	}
 	if s.stats.Paused && in.State != Paused {
 		caveats = append(caveats, "The aggregate is paused, so no rebuild will start.")

@@ -6,6 +6,7 @@ type Health string
 // From worst to best. An aggregate has the first that applies.
 const (
 	HealthUnreadable  Health = "unreadable"
+	HealthReadOnly    Health = "read_only" // its Redis takes no writes
 	HealthNoWorker    Health = "no_worker"
 	HealthPaused      Health = "paused"
 	HealthBreakerOpen Health = "breaker_open"

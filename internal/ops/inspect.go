@@ -174,10 +174,14 @@ func (s survey) judge(in *Inspection, k queue.KeyState) {
 	}
 	value := values.Value{Header: state.Value{Fence: k.Fence}, Freshness: values.Freshness{IsOwed: in.Stale}}
 	value.Judge(proof, k.Key, k.Tags, new(state.Record))
-	if in.AsOf = value.AsOf.UTC(); value.Doubt == nil {
+	in.AsOf = value.AsOf.UTC()
+	if value.Doubt == nil {
 		return
 	}
 	in.Stale, in.Unproved = true, unprovedBy(value.Doubt, proof)
+	if isReadOnly(s.redisWarning) {
+		in.Unproved.Reason = readOnly
+	}
 	if in.State == Fresh {
 		in.State = NotProved
 	}

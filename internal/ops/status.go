@@ -26,6 +26,8 @@ type Status struct {
 	Outboxes   []Feed      `json:"outboxes"`
 	// Warnings concern the whole fleet: a Redis that takes no writes, and lost workers.
 	Warnings []string `json:"warnings,omitempty"`
+	// ReadOnly says that Redis takes no heartbeats. Workers then has those that were last heard, if it still knows any.
+	ReadOnly bool `json:"read_only,omitempty"`
 	// LostWorkers fell silent in the last quarter of an hour, without shutting down.
 	LostWorkers []Worker `json:"lost_workers,omitempty"`
 }
@@ -39,6 +41,7 @@ type Worker struct {
 	StartedAt  time.Time `json:"started_at"`
 	SeenAt     time.Time `json:"seen_at"`
 	Aggregates []string  `json:"aggregates"`
+	Replaced   bool      `json:"replaced,omitempty"` // it is lost, and a newer one does its work
 }
 
 // An Aggregate holds one aggregate's fleet-wide counts. See queue.Stats.
@@ -98,8 +101,9 @@ type Feed struct {
 	Gaps       []string    `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
 	Warnings   []string    `json:"warnings,omitempty"` // it misses nothing, but an operator should act
 	Slot       *fleet.Slot `json:"slot,omitempty"`     // of an outbox that reads PostgreSQL's log
-	// Down says that no process runs it. Its lag is then the last that was known.
-	Down bool `json:"down,omitempty"`
+	Down       bool        `json:"down,omitempty"`     // no process runs it
+	// LagUnknown says that nobody can measure it now. Lag and OldestWait are then the last that were known, or 0.
+	LagUnknown bool `json:"lag_unknown,omitempty"`
 }
 
 // Seconds is a duration as JSON and Prometheus count it.
@@ -116,7 +120,7 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	workers, err := fleet.Workers(ctx, f.store)
+	workers, err := f.roster(ctx)
 	if err != nil {
 		return Status{}, err
 	}
@@ -128,19 +132,12 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
-	lost, err := fleet.LostWorkers(ctx, f.store)
-	if err != nil {
-		return Status{}, err
-	}
-	redisWarning, err := conditionWarning(f.store.Condition(ctx, f.store.Fleet()))
-	if err != nil {
-		return Status{}, err
-	}
 	status := Status{
-		Warnings:    slices.Concat(redisWarning, lostWarning(lost)),
-		LostWorkers: listWorkers(lost),
+		Warnings:    slices.Concat(workers.warning, workers.lostWarning()),
+		LostWorkers: workers.listLost(),
+		ReadOnly:    workers.isReadOnly,
 		Namespace:   f.store.Namespace(),
-		Workers:     listWorkers(workers),
+		Workers:     listWorkers(workers.live),
 		Aggregates:  make([]Aggregate, len(names)),
 		Routes:      listFeeds(feeds, paths.All, fleet.RouteDependency),
 		Outboxes:    listFeeds(feeds, paths.All, fleet.OutboxDependency),
@@ -149,12 +146,15 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	group.SetLimit(statsAtOnce)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			status.Aggregates[i], err = f.count(ctx, name, handling(workers, name))
+			status.Aggregates[i], err = f.count(ctx, name, handling(workers.live, name))
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return Status{}, err
+	}
+	if workers.isReadOnly {
+		status.blameRedis()
 	}
 	return status, nil
 }
@@ -200,6 +200,9 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (
 		a.LastVoid = &Void{At: stats.Voided.At.UTC(), Cause: stats.Voided.Cause}
 	}
 	a.Health = healthOf(a, stats.BreakerError != "")
+	if isReadOnly(shardWarning) {
+		a.blameRedis()
+	}
 	return a, shardErr
 }
 
@@ -234,6 +237,7 @@ func listFeeds(feeds []fleet.Feed, paths []fleet.Path, kind string) []Feed {
 			continue
 		}
 		listed := Feed{Name: feed.Name, Lag: feed.Lag, OldestWait: seconds(feed.OldestWait), Error: feed.Error, Gaps: feed.Gaps, Warnings: feed.Warnings, Down: feed.IsDown()}
+		listed.LagUnknown = feed.Unmeasured || listed.Down
 		if listed.Down {
 			listed.Error = down(feed.Name)
 		} else {
@@ -243,7 +247,7 @@ func listFeeds(feeds []fleet.Feed, paths []fleet.Path, kind string) []Feed {
 	}
 	for _, dependency := range dependencies {
 		if dependency.Kind == kind && !slices.ContainsFunc(feeds, func(feed fleet.Feed) bool { return feed.IsOf(dependency) }) {
-			list = append(list, Feed{Name: dependency.Name, Down: true, Error: down(dependency.Name)})
+			list = append(list, Feed{Name: dependency.Name, Down: true, LagUnknown: true, Error: down(dependency.Name)})
 		}
 	}
 	slices.SortFunc(list, func(a, b Feed) int { return cmp.Compare(a.Name, b.Name) })

@@ -60,18 +60,6 @@ func sides(workers []fleet.Worker, viewOf func(fleet.Worker) string) string {
 	return strings.Join(names, " against ")
 }
 
-func lostWarning(lost []fleet.Worker) []string {
-	if len(lost) == 0 {
-		return nil
-	}
-	last := slices.MaxFunc(lost, func(a, b fleet.Worker) int { return a.Seen.Compare(b.Seen) })
-	who := "the worker " + last.ID
-	if len(lost) > 1 {
-		who = fmt.Sprintf("%d workers, the last of them %s,", len(lost), last.ID)
-	}
-	return []string{who + " fell silent without shutting down; look for a crash, a kill for memory, or a lost connection to Redis"}
-}
-
 func auditWarning(wrong queue.WrongKey) []string {
 	const shownFor = 24 * time.Hour
 	if time.Since(wrong.At) > shownFor {

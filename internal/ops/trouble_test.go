@@ -75,6 +75,23 @@ func TestWorkerIsLostOnlyIfItFallsSilentWithoutLeaving(t *testing.T) {
 	})
 }
 
+func TestAWorkerThatIsBackEndsTheAlarmUnlessItKeepsCrashing(t *testing.T) {
+	testenv.InBubble(t, func(t *testing.T, rdb *redis.Client) {
+		f := newFleet(t, rdb)
+		start := func(id string) {
+			time.Sleep(10 * time.Second)
+			_, err := registry.Heartbeat(t.Context(), f.store, &registry.Worker{ID: id, Started: time.Now()}, nil, true)
+			require.NoError(t, err)
+		}
+		start("first")
+		start("second")
+		require.Empty(t, f.status().Warnings)
+		require.True(t, f.status().LostWorkers[0].Replaced)
+		start("third")
+		require.Contains(t, f.status().Warnings[0], "the worker first fell silent 20s ago")
+	})
+}
+
 func TestFeedThatFallsSilentStaysListedAsDown(t *testing.T) {
 	testenv.InBubble(t, func(t *testing.T, rdb *redis.Client) {
 		f := newFleet(t, rdb)

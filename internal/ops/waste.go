@@ -28,7 +28,8 @@ func wasteOf(counted queue.Waste) *Waste {
 	w := Waste{Rebuilds: counted.Rebuilds}
 	for _, cause := range slices.Sorted(maps.Keys(counted.Unchanged)) {
 		count := counted.Unchanged[cause]
-		if w.Unchanged += count; count > w.ByCause {
+		w.Unchanged += count
+		if count > w.ByCause {
 			w.Cause, w.ByCause = cause, count
 		}
 	}

@@ -52,7 +52,8 @@ func Recorded(h handlers.Handler) Reporting {
 func Followed(code Reporting, r *relay.Relay) handlers.Handler {
 	return handlers.Func(func(ctx context.Context, req handlers.Request) (result handlers.Result, absence error) {
 		tags, err := r.Follow(ctx, req.Aggregate, func(ctx context.Context) (reported []reads.Read, err error) {
-			if result, reported, absence = code(ctx, req); !errors.Is(absence, handlers.ErrAbsent) {
+			result, reported, absence = code(ctx, req)
+			if !errors.Is(absence, handlers.ErrAbsent) {
 				err = absence
 			}
 			return reported, err

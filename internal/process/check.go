@@ -59,7 +59,8 @@ func (p *Process) CheckDatabase(ctx context.Context, spec config.Database) Repor
 	defer databases.Close()
 	c := &databaseCheck{file: p.File, spec: spec, db: databases.Primaries[spec.Name], finder: databases.Finder}
 	place := "databases." + spec.Name
-	if c.fault(place, c.connect(ctx)); len(c.Faults) > 0 {
+	c.fault(place, c.connect(ctx))
+	if len(c.Faults) > 0 {
 		return c.Report
 	}
 	c.fault(place, c.checkServer(ctx))

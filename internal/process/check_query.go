@@ -151,7 +151,8 @@ func (c queryCheck) checkColumns(ctx context.Context) error {
 	query, args := c.dialect.Syntax().Trim(c.Query), c.args()
 	if c.dialect == database.MySQL { // which allows no twins in a subquery
 		var placeholders int
-		if query, placeholders = sqltext.MySQL.BeforeLimit(query); query == "" {
+		query, placeholders = sqltext.MySQL.BeforeLimit(query)
+		if query == "" {
 			return nil
 		}
 		args = args[:min(placeholders, len(args))]

@@ -151,7 +151,8 @@ func (a *Answerer) answer(ctx context.Context) error {
 
 	a.relieved.Store(nil)
 	pass, err := a.CatchUp(ctx)
-	if a.failure.Store(&err); err != nil {
+	a.failure.Store(&err)
+	if err != nil {
 		return err
 	}
 	pass.Barrier, pass.By = asked, a.replica

@@ -128,7 +128,8 @@ func (b *Barrier) join(id waitID, t ticket) *wait {
 func (b *Barrier) leave(id waitID, w *wait) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if w.users--; w.users == 0 {
+	w.users--
+	if w.users == 0 {
 		delete(b.waits, id)
 	}
 }

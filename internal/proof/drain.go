@@ -76,7 +76,8 @@ func await(ctx context.Context, q *queue.Queue, stages []stage, check func(s sta
 			})
 		}
 		// A void comes after the events that it stands for, so it is awaited too.
-		if next++; now.Voided != voided {
+		next++
+		if now.Voided != voided {
 			next, voided = 0, now.Voided
 		}
 	}

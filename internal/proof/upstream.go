@@ -178,7 +178,8 @@ func (u *Upstream) doubts(ctx context.Context, q *queue.Queue, r *store.Reading,
 	for _, asOf := range slices.Sorted(maps.Keys(changes)) {
 		detail := fmt.Sprintf("keys of its source %s are stale, such as %.80q; see `settle inspect` of that", source, changes[asOf][0].Key)
 		for dependent, doubt := range gather(u.Reach(ctx, changes[asOf])) {
-			if named[dependent] += doubt.Names(); named[dependent] > 2*mostNamed {
+			named[dependent] += doubt.Names()
+			if named[dependent] > 2*mostNamed {
 				doubt = new(state.Doubt)
 			}
 			doubt.AsOf, doubt.Cause, doubt.Detail, doubt.EndsByRebuild = asOf, state.Upstream, detail, true

@@ -35,7 +35,8 @@ type Prover struct {
 
 // Reset makes the next call of Prove start afresh. Call it when another worker may have vouched.
 func (p *Prover) Reset() {
-	if p.hasRun = false; p.Upstream != nil {
+	p.hasRun = false
+	if p.Upstream != nil {
 		p.Upstream.rounds, p.Upstream.waiting = nil, nil
 	}
 }

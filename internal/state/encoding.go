@@ -85,7 +85,8 @@ const headLen = 1 + 8
 // Encode returns the record as it is stored. The zero Record is not stored, and gives "".
 func (r *Record) Encode() string {
 	c := codec{out: make([]byte, headLen, 160)}
-	if r.fields(&c); c.present == 0 {
+	r.fields(&c)
+	if c.present == 0 {
 		return ""
 	}
 	c.out[0] = layout
@@ -108,7 +109,8 @@ func Decode(stored string) (r Record, err error) {
 		return r, ErrDamaged
 	}
 	c := codec{isReading: true, in: stored[headLen:], present: binary.LittleEndian.Uint64([]byte(stored[1:headLen]))}
-	if r.fields(&c); c.isDamaged || c.in != "" {
+	r.fields(&c)
+	if c.isDamaged || c.in != "" {
 		return Record{}, ErrDamaged
 	}
 	return r, nil

@@ -85,7 +85,8 @@ func formatIn(reply script.Reply) string {
 func (r *Reading) parse(reply script.Reply) error {
 	r.Now, r.MaxLag = state.Time(reply.Int()), state.DefaultMaxLag
 	head, walks, stream := reply.List(), reply.List(), reply.List()
-	if r.IsKnown = head.Text() == Format; !r.IsKnown {
+	r.IsKnown = head.Text() == Format
+	if !r.IsKnown {
 		return nil
 	}
 	r.End.Epoch = state.Time(head.Int())

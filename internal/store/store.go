@@ -1,5 +1,5 @@
 // Package store is one namespace of one Redis: the names of its keys, its format and its errors.
-// The packages below it keep things there. docs/architecture.md has the layout.
+// The packages below it keep things there. README.md has the layout.
 //
 // go-redis resends a command after a network error, so every script is safe to run twice.
 package store

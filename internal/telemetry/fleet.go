@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -73,12 +74,19 @@ func feedGauges(kind, unit string) []gauge[ops.Feed] {
 	}
 	return []gauge[ops.Feed]{
 		{desc("lag_"+unit, "The "+unit+" that wait to become invalidations."),
-			func(f ops.Feed) float64 { return float64(f.Lag) }},
+			func(f ops.Feed) float64 { return ifMeasured(f, float64(f.Lag)) }},
 		{desc("oldest_wait_seconds", "Age of the oldest of the "+unit+" that wait."),
-			func(f ops.Feed) float64 { return float64(f.OldestWait) }},
+			func(f ops.Feed) float64 { return ifMeasured(f, float64(f.OldestWait)) }},
 		{desc("failing", "1 if the "+kind+" reports an error."),
 			func(f ops.Feed) float64 { return oneIf(f.Error != "") }},
 	}
+}
+
+func ifMeasured(f ops.Feed, figure float64) float64 {
+	if f.LagUnknown {
+		return math.NaN()
+	}
+	return figure
 }
 
 // unprovedSeconds leaves out doubts about single keys. The source whose keys are stale has gauges of its own.

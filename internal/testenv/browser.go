@@ -119,6 +119,33 @@ func (b *Browser) Emulate(width, height int64, scheme string) {
 	require.NoError(b.tb, err)
 }
 
+// faintTexts lists those whose contrast is under 4.5:1. A canvas lays each colour over those behind it.
+const faintTexts = `{
+	const pixel = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
+	const paint = (colour, alpha = 1) => {
+		Object.assign(pixel, {fillStyle: colour, globalAlpha: alpha}).fillRect(0, 0, 1, 1);
+		const [r, g, b] = [...pixel.getImageData(0, 0, 1, 1).data].map((c) => c / 255).map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
+		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+	};
+	const stylesOf = (e) => (e ? [...stylesOf(e.parentElement), getComputedStyle(e)] : []);
+	const hasText = (e) => e.checkVisibility() && [...e.childNodes].some((node) => node.data?.trim());
+	[...document.querySelectorAll("body *:not(svg *)")].filter(hasText).filter((e) => {
+		const styles = stylesOf(e);
+		const behind = styles.map((style) => paint(style.backgroundColor)).at(-1);
+		const text = paint(styles.at(-1).color, styles.reduce((alpha, style) => alpha * style.opacity, 1));
+		return Math.max(text / behind, behind / text) < 4.5;
+	}).map((e) => e.outerHTML.slice(0, 80));
+}`
+
+// RequireContrast checks that all text can be read, in both colour schemes.
+func (b *Browser) RequireContrast() {
+	b.tb.Helper()
+	for _, scheme := range []string{"dark", "light"} {
+		b.Emulate(1200, 700, scheme)
+		require.Empty(b.tb, Eval[[]string](b, faintTexts), scheme)
+	}
+}
+
 // Screenshot saves the whole page as a PNG file.
 func (b *Browser) Screenshot(path string) {
 	b.tb.Helper()

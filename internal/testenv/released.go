@@ -19,7 +19,8 @@ import (
 const ReleasedCommit = "f196434c076219a64d67eebbbd474ab3611b920f"
 
 // ReleasedBinary returns the path of the settle command of [ReleasedCommit]. It
-// is built from the git history once, and kept under .tools.
+// is built from the git history once, and kept under .tools. Name its
+// tests TestUpgrade…, so that `make test-upgrade` runs them.
 //
 // An archive or a shallow clone lacks that history, and no installation can
 // supply it, so there the test is skipped even under SETTLE_TEST_REQUIRE.

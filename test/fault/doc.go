@@ -1,5 +1,5 @@
 // Package fault tests Settle's guarantees on real processes and real Redis,
-// under injected faults. docs/guarantees.md describes the method.
+// under injected faults. test/README.md describes the method.
 //
 //	SETTLE_FAULT_DURATION  the length of all the runs together; 15s if unset
 //	SETTLE_FAULT_SEED      repeats a schedule of faults; random if unset

@@ -39,6 +39,7 @@ const (
 	theRedis
 	theSource
 	theDatabase
+	redisAndDatabase
 	aReader // whichever worker that is, with no other fault on any worker or on Redis
 )
 

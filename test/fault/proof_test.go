@@ -57,7 +57,7 @@ var (
 		return func() { r.edges.db.MustExec("drop function refuse cascade") }
 	}}
 
-	pauseSource = fault{name: "a source is paused", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
+	pauseSource = fault{name: "a source is paused", hits: redisAndDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
 		operate := func(command string) {
 			testenv.Until(r.t, "Redis has taken the "+command, func() bool { return r.cli(command, followed).Run() == nil })
 		}
@@ -68,7 +68,10 @@ var (
 	otherFleet = fault{name: "another fleet takes the rows", hits: theDatabase, effect: voids, lasts: pastMaxLag, inject: func(r *run, _ int) func() {
 		r.edges.db.MustExec("update settle_fleet set fleet = 'other', term = md5(random()::text), held_until = 1e15")
 		return func() {
-			r.edges.db.MustExec("delete from settle_outbox; delete from settle_lookups; update settle_fleet set held_until = 0")
+			if hasLookups := r.edges.db.Int("select count(to_regclass('settle_lookups'))") > 0; hasLookups { // the log needs none
+				r.edges.db.MustExec("delete from settle_lookups")
+			}
+			r.edges.db.MustExec("delete from settle_outbox; update settle_fleet set held_until = 0")
 			r.awaitVoids()
 		}
 	}}

@@ -62,7 +62,7 @@ func (r *run) cappedBytes() (bytes float64) {
 	for _, aggregate := range r.everyAggregate() {
 		for stream, most := range map[string]int64{"rebuilt": 10_000, "rejected": 1000} {
 			name := redisKey(aggregate, stream)
-			require.LessOrEqual(r.t, r.rdb.XLen(r.t.Context(), name).Val(), most+entriesPerNode, name)
+			testenv.Until(r.t, "a sweep has trimmed "+name, func() bool { return r.rdb.XLen(r.t.Context(), name).Val() <= most+entriesPerNode })
 			bytes += float64(r.rdb.MemoryUsage(r.t.Context(), name, 0).Val())
 		}
 	}

@@ -78,6 +78,11 @@ func (s *schedule) deal(round int) []blow {
 				return false
 			}
 			free, taken[theRedis] = nil, true
+		case redisAndDatabase:
+			if taken[theRedis] || taken[theDatabase] {
+				return false
+			}
+			taken[theRedis], taken[theDatabase] = true, true
 		case anyWorker, mortalWorker:
 			i := slices.IndexFunc(free, func(w int) bool { return w != survivor || f.hits == anyWorker })
 			if i < 0 {

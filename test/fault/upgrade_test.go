@@ -45,7 +45,7 @@ var upgrade = fault{name: "a migration cut short", hits: aReader, effect: histor
 	}
 }}
 
-func TestGuaranteesHoldThroughAMigrationThatIsCutShort(t *testing.T) {
+func TestUpgradeThatIsCutShortKeepsTheGuarantees(t *testing.T) {
 	released := testenv.ReleasedBinary(t)
 	testenv.Binary(t)
 	r := newRun(t, standalone(t), seed(t), []fault{flushScripts}, func(f *fleet) {

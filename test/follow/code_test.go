@@ -316,6 +316,8 @@ func TestRecordersTellTheSearchPathAndRefuseAReplica(t *testing.T) {
 		url := s.serveORM(app)
 		_, answer := fetch(t, url+"/recorded/1")
 		require.Contains(t, answer, `"\"public\""`)
+		_, answer = fetch(t, url+"/two-in-one/1")
+		require.Contains(t, answer, `"\"public\""`, "a text that begins with SET may read too")
 		_, answer = fetch(t, url+"/moved/1")
 		require.Contains(t, answer, `"\"Other\", \"public\""`)
 		require.NotContains(t, answer, `"\"public\""`)

@@ -97,7 +97,7 @@ func TestTheDifferentialTestCatchesADroppedRule(t *testing.T) {
 func TestTheDifferentialTestCatchesAMutantThatNarrowsTooFar(t *testing.T) {
 	for name, mutation := range map[string]testenv.Mutation{
 		"IS NULL past an outer join": {File: "internal/capture/follow/formula.go", Old: "t.isAlike || t.mayBeMadeUp() && !op.isStrict", New: "t.isAlike"},
-		"a filter on the kept side":  {File: "internal/capture/follow/condition.go", Old: `word == "and" || !slices.Contains(narrowed, t.source)`, New: `word == "and"`},
+		"a filter on the kept side":  {File: "internal/capture/follow/condition.go", Old: `word == "and" || !slices.Contains(narrowed, t.fromItem)`, New: `word == "and"`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			binary := mutation.Build(t)

@@ -81,6 +81,7 @@ func TestG13EveryoneIsToldOfAGapAndOfItsEnd(t *testing.T) {
 	s.read("a", "2")
 	s.db.MustExec("update sales set cents = 50")
 	s.awaitValue("a", "1", "50")
+	require.Contains(t, s.mustSettle("inspect", "a", "1"), "is disabled", "also of a value that has just been rebuilt")
 	s.db.MustExec("update sales set cents = 70")
 	s.install()
 	testenv.Until(t, "the watcher is cleared", func() bool { return testenv.Receive(t, told) == nil })

@@ -1,12 +1,15 @@
 package follow_test
 
 import (
+	"bufio"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/settle/settle/client"
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/testenv"
 )
@@ -42,6 +45,30 @@ func requireKeptOrRefused(t *testing.T, db *testenv.Database, prelude string, sp
 			require.ErrorIs(t, err, event.ErrInvalid, "%s as %q", c.column, key)
 		}
 	}
+}
+
+func TestAWatchOfAKeyThatCanNeverBeBuiltIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.Postgres(t), "create table t (k int)", followed(map[string]string{"a": "select count(*) from t where k = $1"})).install()
+	url := s.start().URL + "/v1/watch"
+	s.settled("a", "42")
+	for _, err := range s.client.WatchKeys(s.patience(), []client.Ref{{Aggregate: "a", Key: "042"}}) {
+		require.ErrorIs(t, err, event.ErrInvalid)
+	}
+	status, body := fetch(t, url+"?key=a/042")
+	require.Equal(t, http.StatusBadRequest, status)
+	require.Contains(t, body, "write it like")
+
+	response, err := http.Post(url, "application/json", strings.NewReader(`{"keys": ["a/42", "a/042"], "versions": {"a/042": 1}}`))
+	require.NoError(t, err)
+	defer response.Body.Close()
+	var events []string
+	for lines := bufio.NewScanner(response.Body); len(events) < 3 && lines.Scan(); {
+		if name, isEvent := strings.CutPrefix(lines.Text(), "event: "); isEvent {
+			events = append(events, name)
+		}
+	}
+	require.ElementsMatch(t, []string{"refused", "ready", "rebuilt"}, events)
 }
 
 func byHand(placeholder string) func(string) (string, string) {

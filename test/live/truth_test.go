@@ -129,3 +129,53 @@ func TestNothingIsCutOnANarrowScreen(t *testing.T) {
 	require.Empty(t, testenv.Eval[[]string](s.Browser, `[...document.querySelectorAll("html, body *:not(svg, svg *)")]
 		.filter((e) => e.clientWidth && e.scrollWidth > e.clientWidth).map((e) => e.outerHTML.slice(0, 80))`))
 }
+
+func TestATabTakesOverFromALeaderThatStalls(t *testing.T) {
+	t.Parallel()
+	s := openScoreboard(t)
+	s.openTab("second")
+	// Tabs that opened each other share a thread, so this one cannot hang alone.
+	testenv.Eval[bool](s.Browser, `Boolean(BroadcastChannel.prototype.postMessage = () => {})`)
+	s.do(demo.SignUp, "lazy_otter")
+	s.Until(`second.document.querySelector("#user .name")?.textContent === "lazy_otter"`)
+	s.Until(`second.document.querySelector("#link").textContent === "live"`)
+	s.do(demo.SignUp, "racy_newt")
+	s.untilCount("#user .name", 2)
+}
+
+func TestAPageThatMissedTheEndSaysSoAndStaysReadable(t *testing.T) {
+	t.Parallel()
+	s := openScoreboard(t)
+	s.do(demo.SignUp, "lazy_otter")
+	s.untilCount("#user .name", 1)
+	s.untilText("#link", "live")
+	s.RequireContrast()
+	require.Equal(t, "_blank", testenv.Eval[string](s.Browser, `document.querySelector("footer a").target`))
+
+	s.stopServer()
+	s.untilText("#link", "offline")
+	s.RequireContrast()
+	s.Emulate(320, 400, "light")
+	s.Until(`scrollTo(0, document.body.scrollHeight) || scrollY > 0 && document.elementFromPoint(160, 20).id === "notice"`)
+
+	testenv.Eval[bool](s.Browser, `{ const now = Date.now; Date.now = () => now() + 60_000; true }`)
+	s.untilText("#link", "ended")
+	require.Contains(t, s.Texts("#notice")[0], "may not be the final one")
+	require.False(t, testenv.Eval[bool](s.Browser, `document.querySelector("footer a").checkVisibility()`))
+	s.RequireContrast()
+}
+
+func TestLargeTextKeepsAWorkersNameFromItsState(t *testing.T) {
+	t.Parallel()
+	s := openScoreboard(t)
+	s.untilCount("#workers li", 3)
+	require.True(t, testenv.Eval[bool](s.Browser, `{
+		document.querySelector("#workers").style.fontSize = "28px";
+		const [name, state] = [...document.querySelector("#workers li").children].map((cell) => {
+			const range = new Range();
+			range.selectNodeContents(cell);
+			return range.getBoundingClientRect();
+		});
+		name.right + 4 < state.left && name.height < 50;
+	}`))
+}

@@ -1,12 +1,15 @@
 package release
 
 import (
+	"cmp"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/settle/settle/internal/testenv"
@@ -30,7 +33,7 @@ func TestGoSnippetsComeFromCheckedExamples(t *testing.T) {
 	} {
 		examples = append(examples, read(t, file))
 	}
-	for _, page := range []string{"README.md", "docs/go.md", "docs/code.md", "docs/cache.md", "docs/locks.md"} {
+	for _, page := range []string{"docs/go.md", "docs/code.md", "docs/cache.md", "docs/locks.md"} {
 		for _, snippet := range blocks(t, page, "go") {
 			require.Contains(t, squeeze(strings.Join(examples, "\n")), squeeze(snippet), page)
 		}
@@ -46,16 +49,31 @@ func TestTheFollowedEndpointIsTheExamples(t *testing.T) {
 	}
 }
 
+// anchorsOf returns those that GitHub makes of a page's headings.
+func anchorsOf(text string) (anchors []string) {
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		plain := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(plain, " ", "-"))
+	}
+	return anchors
+}
+
 func TestLinksInTheManualLeadSomewhere(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	require.NoError(t, err)
-	for _, page := range append(pages, "../../README.md", "../../CHANGELOG.md", "../../CONTRIBUTING.md") {
-		text, err := os.ReadFile(page)
+	var pages []string
+	for _, pattern := range []string{"*.md", "[a-z]*/*.md", "[a-z]*/*/*.md"} {
+		found, err := fs.Glob(os.DirFS("../.."), pattern)
 		require.NoError(t, err)
-		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(string(text), "")
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(prose, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
-			require.NoError(t, err, page)
+		pages = append(pages, found...)
+	}
+	require.Contains(t, pages, "docs/tutorial.md")
+	for _, page := range pages {
+		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(read(t, page), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`).FindAllStringSubmatch(prose, -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			_, err := os.Stat(filepath.Join("../..", target))
+			if assert.NoError(t, err, page) && link[2] != "" {
+				assert.Contains(t, anchorsOf(read(t, target)), link[2], "%s links to %s", page, target)
+			}
 		}
 	}
 }

@@ -255,7 +255,7 @@ func TestWhatWasAddedToFormat1IsReadOnceConverted(t *testing.T) {
 	require.Equal(t, fleet.Dependency{Kind: fleet.OutboxDependency, Name: "main", Targets: []string{""}}, paths.All[0].Dependency)
 	require.EqualValues(t, 1798370775287887, paths.Asked)
 
-	shapes, err := fleet.Shapes(ctx, s, "main")
+	shapes, err := fleet.SchemaHashes(ctx, s, "main")
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{"roster query 0a1b2c3d": "0123456789abcdef"}, shapes)
 

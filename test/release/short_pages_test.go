@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,10 +12,7 @@ import (
 )
 
 func TestShortPagesWorkAsWritten(t *testing.T) {
-	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	examples := squeeze(read(t, "worker/example_test.go") + read(t, "client/audit/example_test.go"))
-
-	for _, page := range []string{"tags", "settled-reads", "audit", "batches"} {
+	for _, page := range []string{"tags", "audit", "batches"} {
 		t.Run(page, func(t *testing.T) {
 			r, _ := newReader(t, testenv.Postgres(t).URL, "redis://"+testenv.FreeAddr(t))
 			for _, block := range regexp.MustCompile("(?s)```(\\w*)\n(.*?)```").FindAllStringSubmatch(read(t, "docs/"+page+".md"), -1) {
@@ -28,8 +24,6 @@ func TestShortPagesWorkAsWritten(t *testing.T) {
 					r.start(text)
 				case "console":
 					r.session(text)
-				case "go":
-					require.Contains(t, examples, squeeze(text))
 				default:
 					t.Fatalf("nothing runs this block:\n%s", block[0])
 				}

@@ -32,7 +32,7 @@ func newReader(t *testing.T, databaseURL, redisURL string) (r *reader, site stri
 	files := httptest.NewServer(http.FileServer(http.Dir(r.dir)))
 	t.Cleanup(files.Close)
 	t.Cleanup(r.stop)
-	r.ports = strings.NewReplacer("127.0.0.1:8470", r.addr, "http://localhost:8000", files.URL)
+	r.ports = strings.NewReplacer("127.0.0.1:8470", r.addr, "http://127.0.0.1:8000", files.URL, "python3 -m http.server", "true")
 
 	bin := t.TempDir()
 	require.NoError(t, os.Symlink(testenv.Binary(t), filepath.Join(bin, "settle")))
@@ -120,6 +120,9 @@ func TestTutorialWorksAsWritten(t *testing.T) {
 	// The README's file is for the same tables.
 	r.save("readme.yaml", blocks(t, "README.md", "yaml")[0])
 	output(t, r.command("settle check --config readme.yaml"))
+
+	r.stop()
+	browser.Until(`document.getElementById("doubt").textContent.includes("cannot be reached")`)
 }
 
 func TestFollowingWorksAsWritten(t *testing.T) {
@@ -143,5 +146,5 @@ func TestRecipesWorkAsWritten(t *testing.T) {
 	for len(purges) > 0 {
 		sent = append(sent, <-purges)
 	}
-	require.Contains(t, sent, `POST Bearer cdn {"files": ["https://example.com/projects/2"]}`)
+	require.Contains(t, sent, `POST Bearer cdn {"files": ["https://example.com/globex/2"]}`)
 }

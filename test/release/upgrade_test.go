@@ -82,7 +82,7 @@ const upgradeYAML = `aggregates:
 `
 
 // SETTLE_UPGRADE_KEYS sets how many keys the release stores first.
-func TestAnUpgradeKeepsAllThatTheReleaseWrote(t *testing.T) {
+func TestUpgradeKeepsAllThatTheReleaseWrote(t *testing.T) {
 	count, err := strconv.Atoi(cmp.Or(os.Getenv("SETTLE_UPGRADE_KEYS"), "1200"))
 	require.NoError(t, err)
 	t.Run("standalone", func(t *testing.T) {

@@ -102,7 +102,7 @@ func TestThePublishedACLIsEnoughOnACluster(t *testing.T) {
 	useEverything(t, newSource(t, "a", "b"), env, user, "").Stop()
 }
 
-func TestAnUpgradeNeedsOnlyThePublishedACLAndCheckSaysWhatIsLacking(t *testing.T) {
+func TestUpgradeNeedsOnlyThePublishedACLAndCheckSaysWhatIsLacking(t *testing.T) {
 	t.Parallel()
 	server, app := testenv.StartRedis(t), newSource(t, "a")
 	admin, yaml := server.Client(), fmt.Sprintf("aggregates: {a: {warm: [w], http: {url: '%s/a/{key}'}}}", app.url)

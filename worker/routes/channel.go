@@ -82,7 +82,8 @@ func receive(ctx context.Context, pubsub *redis.PubSub, onPong func(ping string)
 		if pong, ok := reply.(*redis.Pong); ok {
 			onPong(pong.Payload)
 		}
-		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
+		pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded)
+		if pinged {
 			err = pubsub.Ping(ctx)
 		}
 		if err != nil {

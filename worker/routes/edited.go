@@ -45,7 +45,8 @@ func (r *route) formerSelves(ctx context.Context, siblings []*route) (former []f
 func (r *route) replace(ctx context.Context, former []fleet.Dependency) {
 	ctx, cancel := context.WithTimeout(ctx, longestDeploy)
 	defer cancel()
-	for inTouchSince := time.Now(); len(former) > 0 && wake.Sleep(ctx, retryInterval); {
+	inTouchSince := time.Now()
+	for len(former) > 0 && wake.Sleep(ctx, retryInterval) {
 		paths, err := fleet.ReadPaths(ctx, r.store, fleet.FeedPasses)
 		if err != nil {
 			inTouchSince = time.Now()

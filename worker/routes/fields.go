@@ -80,7 +80,8 @@ func (f *fields) wholePayload(name string) (string, error) {
 // membersOf lists a JSON object's members, or an array's under their indexes.
 func membersOf(data []byte) (members []member, err error) {
 	var items []json.RawMessage
-	if data = wire.Trim(data); len(data) > 0 && data[0] == '[' && json.Unmarshal(data, &items) == nil {
+	data = wire.Trim(data)
+	if len(data) > 0 && data[0] == '[' && json.Unmarshal(data, &items) == nil {
 		for i, item := range items {
 			members = append(members, member{strconv.Itoa(i), string(item), true})
 		}

@@ -41,7 +41,8 @@ func (r *route) handle(ctx context.Context, msg *message.Message) error {
 			r.note(&r.sendErr, nil) // the message is no longer this route's to send
 			return ctx.Err()
 		}
-		if r.note(&r.sendErr, err); err == nil {
+		r.note(&r.sendErr, err)
+		if err == nil {
 			return nil
 		}
 		wake.Sleep(ctx, retryInterval)

@@ -12,7 +12,8 @@ import (
 // measureStream counts the entries that are unread or unacknowledged, and finds the oldest's age.
 func measureStream(ctx context.Context, r *route, feed *fleet.Feed) error {
 	count, oldest, err := r.oldestWaiting(ctx)
-	if feed.Lag = count; err != nil || oldest == "" {
+	feed.Lag = count
+	if err != nil || oldest == "" {
 		return err
 	}
 	now, err := r.client.Redis().Time(ctx).Result()

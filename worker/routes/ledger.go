@@ -45,7 +45,8 @@ func (r *route) balance(ctx context.Context) (isCounted bool, err error) {
 	var server string
 	if r.store.Sharded() {
 		found, err := r.store.ServerOf(ctx, r.source.topic)
-		if server = found.Replication; err != nil {
+		server = found.Replication
+		if err != nil {
 			return false, err
 		}
 	}

@@ -105,7 +105,8 @@ func (r *route) subscribe(ctx context.Context) error {
 func (r *route) note(last *error, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if *last = err; err != nil && !r.stalled {
+	*last = err
+	if err != nil && !r.stalled {
 		r.stalled = true
 		r.log.Error().Err(err).Msg("route stalled; retrying")
 	}
@@ -114,11 +115,12 @@ func (r *route) note(last *error, err error) {
 // reportLag tells the fleet how the route is doing until ctx ends.
 func (r *route) reportLag(ctx context.Context) {
 	reporter := fleet.NewReporter(r.store)
-	for ok := true; ok; ok = wake.Sleep(ctx, reportInterval) {
+	for range wake.Every(ctx, reportInterval) {
 		feed := fleet.Feed{Kind: fleet.RouteDependency, Name: r.name, Warnings: r.oldRows.warnings()}
 		var err error
 		if r.source.measure != nil {
 			err = r.source.measure(ctx, r, &feed)
+			feed.Unmeasured = err != nil
 		}
 		if err = cmp.Or(r.review(), r.sender.Err(), err, r.answerer.Err()); err != nil {
 			feed.Error = err.Error()

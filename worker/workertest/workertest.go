@@ -42,7 +42,8 @@ func Run(t *testing.T, handle func(w *worker.Worker), test func(t *testing.T, c 
 				t.Error(err)
 			}
 		}()
-		if synctest.Wait(); len(ended) == 0 {
+		synctest.Wait()
+		if len(ended) == 0 {
 			test(t, client.New(rdb))
 		}
 	})

@@ -75,7 +75,8 @@ func Reserve(ctx context.Context, size int) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.held += bytes; r.released {
+	r.held += bytes
+	if r.released {
 		r.shrink(0)
 	}
 	return nil

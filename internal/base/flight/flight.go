@@ -45,7 +45,8 @@ func (g *Group[K, V]) Do(ctx context.Context, key K, fn func(context.Context) (V
 	case <-ctx.Done():
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		if c.callers--; c.callers == 0 {
+		c.callers--
+		if c.callers == 0 {
 			g.drop(key, c)
 		}
 		return value, context.Cause(ctx)
@@ -68,7 +69,8 @@ func (g *Group[K, V]) run(ctx context.Context, key K, c *call[V], fn func(contex
 }
 
 func (g *Group[K, V]) drop(key K, c *call[V]) {
-	if c.cancel(); g.calls[key] == c {
+	c.cancel()
+	if g.calls[key] == c {
 		delete(g.calls, key)
 	}
 }

@@ -36,7 +36,8 @@ func (g *Gatherer[In, Out]) Do(ctx context.Context, line string, in In) (out Out
 	g.mu.Lock()
 	queue := g.lines[line]
 	if queue == nil {
-		if queue = new([]*Call[In, Out]); g.lines == nil {
+		queue = new([]*Call[In, Out])
+		if g.lines == nil {
 			g.lines = map[string]*[]*Call[In, Out]{}
 		}
 		g.lines[line] = queue
@@ -58,7 +59,8 @@ func (g *Gatherer[In, Out]) flush(line string, queue *[]*Call[In, Out]) {
 	for {
 		g.mu.Lock()
 		calls := slices.DeleteFunc(*queue, func(call *Call[In, Out]) bool { return call.ctx.Err() != nil })
-		if *queue = nil; len(calls) == 0 {
+		*queue = nil
+		if len(calls) == 0 {
 			delete(g.lines, line)
 			g.mu.Unlock()
 			return

@@ -20,7 +20,8 @@ func appendLayout(layout Template, tree *syntax.Regexp) (_ Template, isWhole boo
 		return append(layout, Part{Text: string(tree.Rune)}), true
 	case tree.Op == syntax.OpConcat, tree.Op == syntax.OpCapture:
 		for _, part := range tree.Sub {
-			if layout, isWhole = appendLayout(layout, part); !isWhole {
+			layout, isWhole = appendLayout(layout, part)
+			if !isWhole {
 				break
 			}
 		}

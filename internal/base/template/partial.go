@@ -17,7 +17,8 @@ type Known struct {
 func (t Template) Start(known map[string]Known) (start string, isWhole bool) {
 	for _, part := range t {
 		hole := known[part.Name]
-		if start += part.Text + hole.Start; part.Name != "" && !hole.Whole {
+		start += part.Text + hole.Start
+		if part.Name != "" && !hole.Whole {
 			return start, false
 		}
 	}

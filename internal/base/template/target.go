@@ -31,8 +31,8 @@ type Lookup struct {
 
 // ParseTarget checks a target and parses its templates.
 func ParseTarget(t event.Target) (Target, error) {
-	shape := event.Invalidation{Aggregate: t.Aggregate, Key: t.Key, Prefix: t.Prefix, All: t.All, Tag: t.Tag}
-	faults := []error{shape.Validate()}
+	unfilled := event.Invalidation{Aggregate: t.Aggregate, Key: t.Key, Prefix: t.Prefix, All: t.All, Tag: t.Tag}
+	faults := []error{unfilled.Validate()}
 	parse := func(text string) Template {
 		parsed, err := Parse(text)
 		faults = append(faults, err)

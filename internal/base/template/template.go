@@ -35,7 +35,8 @@ func Parse(text string) (Template, error) {
 			return nil, errors.New("a } closes nothing; write }} for a brace")
 		case rest[0] == '{':
 			name, after, closed := strings.Cut(rest[1:], "}")
-			if name = strings.TrimSpace(name); !closed || name == "" || strings.Contains(name, "{") {
+			name = strings.TrimSpace(name)
+			if !closed || name == "" || strings.Contains(name, "{") {
 				return nil, errors.New("a { opens no name; write {name}, or {{ for a brace")
 			}
 			endLiteral()
@@ -93,7 +94,8 @@ func (t Template) Fill(filler Filler) (string, error) {
 func (t Template) String() string {
 	var text strings.Builder
 	for _, part := range t {
-		if text.WriteString(Escape(part.Text)); part.Name != "" {
+		text.WriteString(Escape(part.Text))
+		if part.Name != "" {
 			text.WriteString("{" + part.Name + "}")
 		}
 	}

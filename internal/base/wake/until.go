@@ -17,3 +17,14 @@ func Until(ctx context.Context, longestPause time.Duration, check func() (isDone
 		}
 	}
 }
+
+// Every yields at once, and then after each pause until ctx ends.
+func Every(ctx context.Context, pause time.Duration) func(yield func() bool) {
+	return func(yield func() bool) {
+		for yield() {
+			if !Sleep(ctx, pause) {
+				return
+			}
+		}
+	}
+}

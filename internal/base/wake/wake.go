@@ -57,7 +57,8 @@ func (h *Hub) Listen(name string, heard func(message string)) (stop func()) {
 	return func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if delete(c.listeners, &heard); len(c.listeners) == 0 {
+		delete(c.listeners, &heard)
+		if len(c.listeners) == 0 {
 			c.idleSince = time.Now()
 			if len(h.dirty) == 0 {
 				h.changed.Raise()

@@ -29,7 +29,8 @@ const timeZone = "timezone"
 func (q Query) timeStyles() map[string]string {
 	styles := map[string]string{}
 	for name, text := range q.Settings {
-		if name = strings.ToLower(name); slices.Contains([]string{timeZone, "timezone_abbreviations", "datestyle", "intervalstyle"}, name) {
+		name = strings.ToLower(name)
+		if slices.Contains([]string{timeZone, "timezone_abbreviations", "datestyle", "intervalstyle"}, name) {
 			styles[name] = text
 		}
 	}

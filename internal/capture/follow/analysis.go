@@ -51,19 +51,19 @@ type scope struct {
 	params []value // $1 and so on
 	role   oid     // whose row security holds
 
-	sources    map[int64]*source
+	fromItems  map[int64]*fromItem
 	values     map[*pgtree.Node]value
 	subqueries map[*pgtree.Node]*scope // of SUBLINKs
-	compared   *source                 // the subquery of the IN whose test is being read
-	asCompared *source                 // this query, if it is that of an IN
+	compared   *fromItem               // the subquery of the IN whose test is being read
+	asCompared *fromItem               // this query, if it is that of an IN
 }
 
-// A source is one item of a FROM.
-type source struct {
+// A fromItem is one item of a FROM.
+type fromItem struct {
 	// column returns a column's value, from 1, and notes that it is read. 0 is the whole row.
 	column func(number int64) value
 	scope  *scope // of the FROM
-	// isOptional is set once an outer join has been read that gives NULLs where the source has no row.
+	// isOptional is set once an outer join has been read that gives NULLs where the from item has no row.
 	isOptional bool
 }
 
@@ -78,7 +78,8 @@ func (a *analysis) readStatement(node *pgtree.Node, keys keyLayout) {
 		}
 	}
 	a.noteClockLiterals(a.query.Text)
-	if a.outermost = node; a.err == nil {
+	a.outermost = node
+	if a.err == nil {
 		a.readQuery(node, &scope{analysis: a, params: params, role: a.role}).readOutputs()
 	}
 }
@@ -102,7 +103,7 @@ func (a *analysis) failOnUnknown(format string, args ...any) {
 func (s *scope) child(node *pgtree.Node) *scope {
 	return &scope{
 		analysis: s.analysis, node: node, parent: s, params: s.params, role: s.role,
-		sources: map[int64]*source{}, values: map[*pgtree.Node]value{}, subqueries: map[*pgtree.Node]*scope{},
+		fromItems: map[int64]*fromItem{}, values: map[*pgtree.Node]value{}, subqueries: map[*pgtree.Node]*scope{},
 	}
 }
 
@@ -110,7 +111,8 @@ func (s *scope) child(node *pgtree.Node) *scope {
 func (a *analysis) readQuery(node *pgtree.Node, parent *scope) *scope {
 	const selectCommand = 1
 	s := parent.child(node)
-	switch a.queries++; {
+	a.queries++
+	switch {
 	case a.err != nil:
 		return parent.child(nil)
 	case a.queries > mostQueries || len(a.scans) > mostScans:
@@ -123,14 +125,14 @@ func (a *analysis) readQuery(node *pgtree.Node, parent *scope) *scope {
 
 	s.readJoin(node.Field("jointree"), requiredBy(node.Field("jointree").Field("quals")))
 	for _, branch := range branchesOf(node.Field("setOperations")) {
-		s.source(branch)
+		s.fromItem(branch)
 	}
 	for _, field := range []string{"havingQual", "limitCount", "limitOffset", "windowClause"} {
 		s.value(node.Field(field))
 	}
-	shapesRows := node.Is("hasTargetSRFs") || comparesRows(node.Field("setOperations"))
+	decidesRows := node.Is("hasTargetSRFs") || comparesRows(node.Field("setOperations"))
 	for _, entry := range node.List("targetList") {
-		if isSortedOrGrouped := entry.Int("ressortgroupref") != 0; isSortedOrGrouped || shapesRows {
+		if isSortedOrGrouped := entry.Int("ressortgroupref") != 0; isSortedOrGrouped || decidesRows {
 			s.outputOf(entry)
 		}
 	}
@@ -154,7 +156,7 @@ func (a *analysis) refuseUnlessAccepted(name Table, what string) {
 	}
 }
 
-// branchesOf lists the sources that a UNION, INTERSECT or EXCEPT combines.
+// branchesOf lists the from items that a UNION, INTERSECT or EXCEPT combines.
 func branchesOf(operation *pgtree.Node) []int64 {
 	switch operation.Kind() {
 	case "":
@@ -181,7 +183,7 @@ func (s *scope) outputs() []*pgtree.Node {
 
 func (s *scope) readOutputs() { s.output(0) }
 
-// output is the column of a source that is this query.
+// output is the column of a from item that is this query.
 func (s *scope) output(number int64) value {
 	outputs := s.outputs()
 	if number > 0 && number <= int64(len(outputs)) {
@@ -198,13 +200,13 @@ func (s *scope) outputOf(entry *pgtree.Node) value {
 	if branches := branchesOf(s.node.Field("setOperations")); branches != nil {
 		var alternatives []value
 		for _, branch := range branches {
-			alternatives = append(alternatives, s.source(branch).column(entry.Int("resno")).from(s.source(branch)))
+			alternatives = append(alternatives, s.fromItem(branch).column(entry.Int("resno")).from(s.fromItem(branch)))
 		}
 		v = anyOfValues(alternatives)
 	} else {
 		v = s.value(entry.Field("expr"))
 	}
-	v.targets = slices.DeleteFunc(slices.Clone(v.targets), func(t target) bool { return t.source.scope != s })
+	v.targets = slices.DeleteFunc(slices.Clone(v.targets), func(t target) bool { return t.fromItem.scope != s })
 	if obstacle := s.obstacleTo(entry); obstacle != "" && s.node != s.outermost {
 		return v.behind(obstacle)
 	}

@@ -93,10 +93,10 @@ func DeriveReading(ctx context.Context, db *sql.DB, s Statement) (r Reading, err
 		o, isPathOpen := a.objects(), s.SearchPath == "" || a.checkSearchPath()
 		readsDate := slices.ContainsFunc(o.readings, func(reading string) bool { return strings.Contains(reading, "date::text") })
 		r.Refusals, r.Ages = a.refusals, a.ages() || readsDate
-		if isPathOpen && !slices.Contains(o.readings, SchemaStampSQL) {
+		if isPathOpen && !slices.Contains(o.readings, SchemaVersionSQL) {
 			r.Version = Version{Relations: o.relations, Functions: o.functions, Named: o.named, Columns: o.columns, Role: o.role}
 		}
-		r.Version.Stamp = a.stampOf(r.Version)
+		r.Version.Digest = a.digestOf(r.Version)
 	})
 	return r, err
 }
@@ -129,7 +129,7 @@ func usable(s *scan, conditions []condition, reported []string) (kept []conditio
 				either.anyOf = append(either.anyOf, usable(s, alternative, reported))
 			}
 			kept = append(kept, either)
-		case c.filter != nil, c.column.formula != nil, c.source.column != nil && c.source.column.formula != nil:
+		case c.filter != nil, c.column.formula != nil, c.equals.column != nil && c.equals.column.formula != nil:
 		case slices.Contains(reported, c.column.name):
 			kept = append(kept, c)
 		default:
@@ -244,21 +244,21 @@ type Version struct {
 	Named     string `json:"named,omitempty"`
 	Columns   string `json:"columns,omitempty"`
 	Role      int64  `json:"role,omitempty"`
-	Stamp     string `json:"stamp,omitempty"`
+	Digest    string `json:"digest,omitempty"`
 }
 
-func (c *catalog) stampOf(v Version) (stamp string) {
+func (c *catalog) digestOf(v Version) (digest string) {
 	if v.Relations == "" {
-		c.row("select md5("+SchemaStampSQL+")", nil, &stamp)
-		return stamp
+		c.row("select md5("+SchemaVersionSQL+")", nil, &digest)
+		return digest
 	}
-	return c.stamp(objects{relations: v.Relations, functions: v.Functions, named: v.Named, columns: v.Columns, role: v.Role})
+	return c.schemaVersion(objects{relations: v.Relations, functions: v.Functions, named: v.Named, columns: v.Columns, role: v.Role})
 }
 
-// Now returns the Version as it is now. Another Stamp means that the statement may read something else.
+// Now returns the Version as it is now. Another Digest means that the statement may read something else.
 func (v Version) Now(ctx context.Context, db *sql.DB) (Version, error) {
 	c := newCatalog(ctx, db)
-	v.Stamp = c.stampOf(v)
+	v.Digest = c.digestOf(v)
 	return v, c.err
 }
 

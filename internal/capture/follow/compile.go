@@ -50,7 +50,8 @@ func (c *catalog) compileQuery(text string, args int) *pgtree.Node {
 	text = sqltext.Postgres.Trim(text)
 	// A prepared statement outlives the transaction, so its name must not be met again.
 	name := "settle_" + strings.ToLower(rand.Text())
-	if c.fail(c.run("prepare " + name + " as " + text)); c.err != nil {
+	c.fail(c.run("prepare " + name + " as " + text))
+	if c.err != nil {
 		return nil
 	}
 	var (

@@ -42,8 +42,8 @@ func anyOfFacts(alternatives []facts) facts {
 }
 
 // implied reads a condition, and returns what its being true implies for the rows of the narrowed
-// sources. It goes through AND and OR, never through NOT: so NULL is as good as false.
-func (s *scope) implied(node *pgtree.Node, narrowed []*source) facts {
+// from items. It goes through AND and OR, never through NOT: so NULL is as good as false.
+func (s *scope) implied(node *pgtree.Node, narrowed []*fromItem) facts {
 	whole, implied := s.value(node), s.impliedByParts(node, narrowed)
 	var word string
 	if node.Kind() == "BOOLEXPR" {
@@ -52,7 +52,7 @@ func (s *scope) implied(node *pgtree.Node, narrowed []*source) facts {
 	for _, t := range whole.targets {
 		filter := condition{filter: t.column}
 		switch {
-		case word == "and" || !slices.Contains(narrowed, t.source):
+		case word == "and" || !slices.Contains(narrowed, t.fromItem):
 		case word != "or":
 			implied[t.scan] = append(implied[t.scan], filter)
 		case !t.column.needsKey() || !slices.ContainsFunc(implied[t.scan], condition.narrowsEveryBranch):
@@ -66,7 +66,7 @@ func (c condition) narrowsEveryBranch() bool {
 	return !slices.ContainsFunc(c.anyOf, func(branch []condition) bool { return len(branch) == 0 })
 }
 
-func (s *scope) impliedByParts(node *pgtree.Node, narrowed []*source) facts {
+func (s *scope) impliedByParts(node *pgtree.Node, narrowed []*fromItem) facts {
 	var args []*pgtree.Node
 	if slices.Contains([]string{"BOOLEXPR", "OPEXPR", "SCALARARRAYOPEXPR"}, node.Kind()) {
 		args = node.List("args")
@@ -107,13 +107,13 @@ func (s *scope) elementsOf(array *pgtree.Node) value {
 }
 
 // impliedBySublink takes an EXISTS or an IN that must be true.
-func (s *scope) impliedBySublink(node *pgtree.Node, narrowed []*source) facts {
+func (s *scope) impliedBySublink(node *pgtree.Node, narrowed []*fromItem) facts {
 	query, implied := s.subqueries[node], facts{}
 	switch node.Int("subLinkType") {
 	case existsSublink:
 	case anySublink:
 		// A row of the subquery that equals none of ours cannot make the test true.
-		s.implied(node.Field("testexpr"), []*source{query.asCompared}).apply()
+		s.implied(node.Field("testexpr"), []*fromItem{query.asCompared}).apply()
 		implied = s.implied(node.Field("testexpr"), narrowed)
 	default:
 		return implied
@@ -127,12 +127,12 @@ func (s *scope) impliedBySublink(node *pgtree.Node, narrowed []*source) facts {
 }
 
 // tie returns what an operator's finding v equal to other implies for v's rows.
-func (s *scope) tie(node *pgtree.Node, v, other value, narrowed []*source) facts {
+func (s *scope) tie(node *pgtree.Node, v, other value, narrowed []*fromItem) facts {
 	tied := facts{}
 	op := s.operator(node.Int("opno"))
 	isEquality := op.isEqualityOf(v.family) && cmp.Or(other.family, v.family) == v.family && s.isDeterministic(node.Int("inputcollid"))
 	for _, t := range v.targets {
-		if !isEquality || !slices.Contains(narrowed, t.source) || t.column.needsKey() {
+		if !isEquality || !slices.Contains(narrowed, t.fromItem) || t.column.needsKey() {
 			continue
 		}
 		if other.origins == nil {
@@ -146,7 +146,7 @@ func (s *scope) tie(node *pgtree.Node, v, other value, narrowed []*source) facts
 			}
 			// A lookup compares the columns themselves, with no cast between.
 			if o.scan == nil || o.column.baseType.family == v.family && t.column.baseType.family == v.family {
-				alternatives = append(alternatives, facts{t.scan: {{column: t.column, source: o, operator: op.quoted}}})
+				alternatives = append(alternatives, facts{t.scan: {{column: t.column, equals: o, operator: op.quoted}}})
 			}
 		}
 		if len(alternatives) == len(other.origins) {

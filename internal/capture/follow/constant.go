@@ -96,7 +96,8 @@ func (a *analysis) textLiteral(text string) string {
 func (a *analysis) timeLiteral(typeName string, data []byte) string {
 	styles := a.query.timeStyles()
 	_, hasOwnZone := styles[timeZone]
-	if delete(styles, timeZone); len(styles) > 0 || a.hasClockLiteral || typeName == "timestamptz" && (hasOwnZone || a.query.OnReplica) {
+	delete(styles, timeZone)
+	if len(styles) > 0 || a.hasClockLiteral || typeName == "timestamptz" && (hasOwnZone || a.query.OnReplica) {
 		return ""
 	}
 	var (

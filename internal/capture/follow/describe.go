@@ -71,8 +71,8 @@ func (s *scan) whyUntied() (why, advice string) {
 		case c.filter != nil:
 		case c.anyOf != nil:
 			return "a branch of an OR or a UNION does not lead to the key", "move what all keys share to an aggregate of its own"
-		case c.source.scan != nil:
-			return fmt.Sprintf("it joins %s, which does not lead to the key", c.source.scan.relation.Table), "tie that table to the key first"
+		case c.equals.scan != nil:
+			return fmt.Sprintf("it joins %s, which does not lead to the key", c.equals.scan.relation.Table), "tie that table to the key first"
 		case c.column.kind == keyform.Unknown:
 			return fmt.Sprintf("equal values of the type of %s may be written differently", c.column.asFormula().sql.Plain()), "key it by text, an integer or a UUID"
 		}

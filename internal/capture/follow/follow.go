@@ -55,7 +55,7 @@ type Derivation struct {
 
 	missingIndexes []string
 	objects        objects
-	stamp          string
+	schemaVersion  string
 }
 
 // Derive changes nothing, but needs the right to create temporary objects, and so a primary.
@@ -67,7 +67,8 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 	d := &Derivation{Compared: map[string][]keyform.Kind{}}
 	return d, analyse(ctx, db, q, keys, func(a *analysis) {
 		d.Refusals, d.Role, d.Warnings = a.refusals, a.sessionRole, a.widenIfUntested()
-		if d.Ages = a.ages(); d.Ages {
+		d.Ages = a.ages()
+		if d.Ages {
 			d.Warnings = append(d.Warnings, Ageing)
 		}
 		d.addRules(q, a.scans, keys)
@@ -77,7 +78,7 @@ func Derive(ctx context.Context, db *sql.DB, q Query) (*Derivation, error) {
 		}
 		d.missingIndexes = slices.Compact(slices.Sorted(slices.Values(d.missingIndexes)))
 		d.Basis, d.objects = a.basis(a.scans), a.objects()
-		d.Meaning, d.stamp = a.meaning(d.objects), a.stamp(d.objects)
+		d.Meaning, d.schemaVersion = a.meaning(d.objects), a.schemaVersion(d.objects)
 	})
 }
 
@@ -115,15 +116,15 @@ func (d *Derivation) Err() error {
 // MissingIndexes returns the statement for each index that a lookup lacks.
 func (d *Derivation) MissingIndexes() []string { return d.missingIndexes }
 
-// Readings returns SQL for the texts that the query reads, and that SchemaStampSQL does not cover.
+// Readings returns SQL for the texts that the query reads, and that SchemaVersionSQL does not cover.
 func (d *Derivation) Readings() []string {
-	return slices.DeleteFunc(slices.Clone(d.objects.readings), func(reading string) bool { return reading == SchemaStampSQL })
+	return slices.DeleteFunc(slices.Clone(d.objects.readings), func(reading string) bool { return reading == SchemaVersionSQL })
 }
 
 // IsCurrent reports whether no migration has touched what the query reads. It is far cheaper than Derive.
 func (d *Derivation) IsCurrent(ctx context.Context, db *sql.DB) (bool, error) {
 	c := newCatalog(ctx, db)
-	return c.stamp(d.objects) == d.stamp, c.err
+	return c.schemaVersion(d.objects) == d.schemaVersion, c.err
 }
 
 // A keyLayout says what can be made of some of a key's groups.

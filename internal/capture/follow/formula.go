@@ -193,7 +193,7 @@ func (s *scope) compute(node *pgtree.Node) (v value) {
 	}
 	// Grouping sets make up NULLs too, though only after the WHERE.
 	t := v.targets[0]
-	if isOfTotals := !op.isStrict && t.source.scope.node.Field("groupingSets") != nil; !isOfTotals && !t.column.needsKey() {
+	if isOfTotals := !op.isStrict && t.fromItem.scope.node.Field("groupingSets") != nil; !isOfTotals && !t.column.needsKey() {
 		v.origins = []origin{{scan: t.scan, column: t.column}}
 	}
 	return v
@@ -208,7 +208,8 @@ func (s *scope) write(node *pgtree.Node, op *operation, row target) *formula {
 		if t == nil || part == nil {
 			return nil
 		}
-		if operands[i] = string(part.sql); !part.isAtom {
+		operands[i] = string(part.sql)
+		if !part.isAtom {
 			operands[i] = "(" + operands[i] + ")"
 		}
 		if !strings.HasSuffix(operands[i], "::"+t.quoted) {
@@ -228,7 +229,7 @@ func (v value) formulaFor(row target) *formula {
 	if v.constant != nil {
 		return v.constant
 	}
-	i := slices.IndexFunc(v.targets, func(t target) bool { return t.scan == row.scan && t.source == row.source && !t.isAlike })
+	i := slices.IndexFunc(v.targets, func(t target) bool { return t.scan == row.scan && t.fromItem == row.fromItem && !t.isAlike })
 	if i < 0 {
 		return nil
 	}

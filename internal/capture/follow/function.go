@@ -25,7 +25,8 @@ func (s *scope) readFunction(call *pgtree.Node) value {
 	const firstCastFormat, lastCastFormat = 1, 2
 	f, args, result := s.function(call.Int("funcid")), call.List("args"), s.sqlType(call.Int("funcresulttype"))
 	if body := s.readCall(f, args); body != nil {
-		if body.readOutputs(); len(body.outputs()) == 1 {
+		body.readOutputs()
+		if len(body.outputs()) == 1 {
 			only := body.output(1)
 			return value{family: only.family, origins: only.origins}.as(result)
 		}
@@ -63,7 +64,7 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 	case f.id < firstUserOID:
 		s.readsClock = s.readsClock || clockFunction.MatchString(f.Name) || f.Name == "age" && len(args) == 1
 		if catalogFunction.MatchString(f.Name) {
-			s.readings = append(s.readings, SchemaStampSQL)
+			s.readings = append(s.readings, SchemaVersionSQL)
 		}
 		if readingFunction.MatchString(f.Name) {
 			s.refuseUnlessAccepted(Table{"public", f.Name}, "is a function that reads what no trigger sees")

@@ -27,37 +27,38 @@ func requiredBy(where *pgtree.Node) (items []int64) {
 	return items
 }
 
-// readJoin reads a FROM, or a part of one, and returns its sources.
-func (s *scope) readJoin(node *pgtree.Node, required []int64) (sources []*source) {
-	var narrowed, optional []*source // by the node's condition; from then on
+// readJoin reads a FROM, or a part of one, and returns its from items.
+func (s *scope) readJoin(node *pgtree.Node, required []int64) (fromItems []*fromItem) {
+	var narrowed, optional []*fromItem // by the node's condition; from then on
 	switch node.Kind() {
 	case "RANGETBLREF":
-		return []*source{s.source(node.Int("rtindex"))}
+		return []*fromItem{s.fromItem(node.Int("rtindex"))}
 	case "JOINEXPR":
 		left, right := s.readJoin(node.Field("larg"), required), s.readJoin(node.Field("rarg"), required)
-		sources = slices.Concat(left, right)
+		fromItems = slices.Concat(left, right)
 		joinType := node.Int("jointype")
-		isOnTheRight := func(item int64) bool { return slices.Contains(right, s.sources[item]) }
+		isOnTheRight := func(item int64) bool { return slices.Contains(right, s.fromItems[item]) }
 		if joinType == leftJoin && slices.ContainsFunc(required, isOnTheRight) { // as Prisma writes an inner join
 			joinType = innerJoin
 		}
 		// An outer join keeps the rows of one side, or of both, whatever its condition says.
-		narrowed = map[int64][]*source{innerJoin: sources, leftJoin: right, rightJoin: left}[joinType]
-		if optional = sources; narrowed != nil {
-			optional = map[int64][]*source{leftJoin: right, rightJoin: left}[joinType]
+		narrowed = map[int64][]*fromItem{innerJoin: fromItems, leftJoin: right, rightJoin: left}[joinType]
+		optional = fromItems
+		if narrowed != nil {
+			optional = map[int64][]*fromItem{leftJoin: right, rightJoin: left}[joinType]
 		}
 	case "FROMEXPR":
 		for _, item := range node.List("fromlist") {
-			sources = append(sources, s.readJoin(item, required)...)
+			fromItems = append(fromItems, s.readJoin(item, required)...)
 		}
-		narrowed = sources
+		narrowed = fromItems
 	default:
 		s.failOnUnknown("a FROM item of the kind %q", node.Kind())
 		return nil
 	}
 	s.implied(node.Field("quals"), narrowed).apply()
-	for _, source := range optional {
-		source.isOptional = true
+	for _, item := range optional {
+		item.isOptional = true
 	}
-	return sources
+	return fromItems
 }

@@ -14,10 +14,10 @@ import (
 const mostPaths = 16
 
 // A condition is something that a scan's row must meet to bear on a key's value: that a column equals
-// its source, that a column is true, or else all the conditions of any one alternative.
+// another, that a column is true, or else all the conditions of any one alternative.
 type condition struct {
 	column   *column
-	source   origin
+	equals   origin
 	operator string
 	filter   *column
 	anyOf    [][]condition
@@ -120,10 +120,10 @@ func (c condition) hole() string {
 	switch {
 	case c.column == nil || c.column.kind == keyform.Unknown:
 		return ""
-	case c.source.scan != nil:
-		return c.source.scan.pinned[c.source.column]
+	case c.equals.scan != nil:
+		return c.equals.scan.pinned[c.equals.column]
 	}
-	return c.source.hole
+	return c.equals.hole
 }
 
 // choose returns the best paths that the conditions allow. One with no holes reaches all keys.
@@ -148,7 +148,7 @@ func (f pathFinder) choose(conditions []condition) []path {
 				paths = append(paths, p)
 			}
 		}
-		if next := c.source.scan; next != nil {
+		if next := c.equals.scan; next != nil {
 			for _, onward := range next.paths {
 				paths = append(paths, own.through(next, certain, onward))
 			}
@@ -164,12 +164,12 @@ func (f pathFinder) choose(conditions []condition) []path {
 func (p path) through(next *scan, conditions []condition, onward path) path {
 	first, computed := Step{Table: next.relation.Table, Filter: onward.filter()}, slices.Clone(onward.computed)
 	for _, c := range conditions {
-		if c.source.scan != next {
+		if c.equals.scan != next {
 			continue
 		}
-		link := Link{Column: c.source.column.name, Operator: c.operator, From: c.column.name, Type: c.column.baseType.quoted}
+		link := Link{Column: c.equals.column.name, Operator: c.operator, From: c.column.name, Type: c.column.baseType.quoted}
 		if !slices.Contains(first.On, link) {
-			first.On, computed = append(first.On, link), append(computed, computedNames(c.source.column, c.column)...)
+			first.On, computed = append(first.On, link), append(computed, computedNames(c.equals.column, c.column)...)
 		}
 	}
 	longer := path{

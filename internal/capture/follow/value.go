@@ -31,16 +31,16 @@ type origin struct {
 }
 
 type target struct {
-	scan   *scan
-	column *column
-	source *source // through which it is seen
+	scan     *scan
+	column   *column
+	fromItem *fromItem // through which it is seen
 
-	wasOptional bool // an earlier source was
+	wasOptional bool // an earlier from item was
 	isAlike     bool // the value may only be equal to the column's, as 1.5 is to 1.50
 }
 
 // mayBeMadeUp reports whether an outer join may give a NULL in the column's place.
-func (t target) mayBeMadeUp() bool { return t.wasOptional || t.source.isOptional }
+func (t target) mayBeMadeUp() bool { return t.wasOptional || t.fromItem.isOptional }
 
 func valueOfHole(hole string) value {
 	switch hole {
@@ -57,11 +57,11 @@ func (v value) element() value {
 	return valueOfHole(v.elements)
 }
 
-// from returns v as it is seen through a source.
-func (v value) from(s *source) value {
+// from returns v as it is seen through a from item.
+func (v value) from(s *fromItem) value {
 	v.targets = slices.Clone(v.targets)
 	for i, t := range v.targets {
-		v.targets[i].source, v.targets[i].wasOptional = s, t.source != nil && t.mayBeMadeUp()
+		v.targets[i].fromItem, v.targets[i].wasOptional = s, t.fromItem != nil && t.mayBeMadeUp()
 	}
 	return v
 }
@@ -143,7 +143,8 @@ func (s *scope) withFormula(node *pgtree.Node, v value) value {
 			v.targets[i].isAlike = true
 		}
 	default:
-		if v.constant = nil; v.targets != nil { // a cast that keeps the column
+		v.constant = nil
+		if v.targets != nil { // a cast that keeps the column
 			return v
 		}
 		computed := s.compute(node)
@@ -170,7 +171,7 @@ var functionFields = map[string]string{
 func (s *scope) readValue(node *pgtree.Node) value {
 	switch node.Kind() {
 	case "VAR":
-		return s.ancestor(node.Int("varlevelsup")).source(node.Int("varno")).column(node.Int("varattno")).as(s.sqlType(node.Int("vartype")))
+		return s.ancestor(node.Int("varlevelsup")).fromItem(node.Int("varno")).column(node.Int("varattno")).as(s.sqlType(node.Int("vartype")))
 	case "PARAM":
 		s.noteClockArgument(node)
 		return s.readParam(node).as(s.sqlType(node.Int("paramtype")))
@@ -244,7 +245,7 @@ func (s *scope) readSublink(node *pgtree.Node) value {
 	}
 	query.readOutputs()
 
-	compared := &source{scope: query}
+	compared := &fromItem{scope: query}
 	compared.column = func(number int64) value { return query.output(number).from(compared) }
 	query.asCompared = compared
 	outer := s.compared

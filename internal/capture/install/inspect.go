@@ -30,7 +30,7 @@ type Findings struct {
 	BlindSpots map[string]string
 
 	Forms         map[string]*keyform.Set // by aggregate
-	Shapes        map[ShapeID]string
+	SchemaHashes  map[SchemaHashID]string
 	Tested        map[string]map[string]Tested // by aggregate, and by the name of the lookup
 	Sites         map[string]reads.Site        // of followed code, by aggregate
 	Reports       Reports                      // of the installed triggers
@@ -50,10 +50,10 @@ type Findings struct {
 	readings    []string        // see follow.Derivation.Readings
 }
 
-// A ShapeID names something that an aggregate depends on, and that can change with no trigger fired.
-type ShapeID struct{ Aggregate, of string }
+// A SchemaHashID names something that an aggregate depends on, and that can change with no trigger fired.
+type SchemaHashID struct{ Aggregate, of string }
 
-func (id ShapeID) String() string { return id.Aggregate + " " + id.of }
+func (id SchemaHashID) String() string { return id.Aggregate + " " + id.of }
 
 // Err returns the gaps as one error, if there are any.
 func (f *Findings) Err() error {
@@ -103,7 +103,7 @@ func NewInspector(db *database.DB, spec Spec, finder *lookup.Finder) *Inspector 
 // Inspect changes nothing. An error means that it could not tell.
 func (in *Inspector) Inspect(ctx context.Context) (*Findings, error) {
 	f := &Findings{
-		Forms: map[string]*keyform.Set{}, Shapes: map[ShapeID]string{}, BlindSpots: map[string]string{}, Tested: map[string]map[string]Tested{},
+		Forms: map[string]*keyform.Set{}, SchemaHashes: map[SchemaHashID]string{}, BlindSpots: map[string]string{}, Tested: map[string]map[string]Tested{},
 		partitioned: map[string]bool{}, hasFamily: map[string]bool{}, tables: map[string]bool{}, derived: ruleBook{}, Sites: map[string]reads.Site{},
 	}
 	for _, step := range []func(context.Context, *Findings) error{in.inspectTables, in.inspectByHand, in.inspectFollowed, in.inspectNeeds, in.inspectGrants} {
@@ -184,7 +184,7 @@ func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.T
 		f.addGap(t.Aggregates(), "%s", gap)
 	}
 	for _, aggregate := range t.Aggregates() {
-		f.Shapes[ShapeID{aggregate, in.shapeName(t)}] = state.Shape
+		f.SchemaHashes[SchemaHashID{aggregate, in.schemaHashName(t)}] = state.SchemaHash
 		if state.BlindSpot != "" {
 			f.BlindSpots[aggregate] = state.BlindSpot
 		}
@@ -201,8 +201,8 @@ func (in *Inspector) inspectTable(ctx context.Context, f *Findings, t *trigger.T
 	return state, err
 }
 
-// shapeName differs between triggers and the log, since both run while a deploy changes from one to the other.
-func (in *Inspector) shapeName(t *trigger.Table) string {
+// schemaHashName differs between triggers and the log, since both run while a deploy changes from one to the other.
+func (in *Inspector) schemaHashName(t *trigger.Table) string {
 	if in.spec.FromLog {
 		return fmt.Sprint(t, " in the log")
 	}

@@ -41,7 +41,7 @@ func (in *Inspector) inspectFollowed(ctx context.Context, f *Findings) error {
 		}
 		f.Warnings = append(f.Warnings, warningsOf(q, d)...)
 		query := fmt.Sprintf("query %.4x", sha256.Sum256(fmt.Append(nil, q.Text, q.Settings, d.Role)))
-		f.Shapes[ShapeID{q.Aggregate, query}], f.Shapes[ShapeID{q.Aggregate, "meaning of " + query}] = d.Basis, d.Meaning
+		f.SchemaHashes[SchemaHashID{q.Aggregate, query}], f.SchemaHashes[SchemaHashID{q.Aggregate, "meaning of " + query}] = d.Basis, d.Meaning
 		f.readings = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.readings, d.Readings()))))
 		if d.Ages {
 			f.BlindSpots[q.Aggregate] = follow.Ageing

@@ -160,7 +160,8 @@ func ReadLogRules(ctx context.Context, db *database.DB) (rules LogRules, err err
 func LookupSteps(needs map[string]Need) (steps int) {
 	for _, need := range needs {
 		for _, rule := range need.Followed {
-			if steps = max(steps, len(rule.Steps)); rule.Reach == follow.Rows {
+			steps = max(steps, len(rule.Steps))
+			if rule.Reach == follow.Rows {
 				steps = max(steps, follow.MostTieSteps)
 			}
 		}

@@ -151,11 +151,13 @@ func (p *plan) noteOthers() {
 		own = append(own, need.ID())
 	}
 	for _, need := range p.live {
-		if need.Forms = nil; !slices.Contains(own, need.ID()) {
+		need.Forms = nil
+		if !slices.Contains(own, need.ID()) {
 			others = append(others, need.Aggregate)
 		}
 	}
-	if others = slices.Compact(slices.Sorted(slices.Values(others))); len(others) > 0 {
+	others = slices.Compact(slices.Sorted(slices.Values(others)))
+	if len(others) > 0 {
 		p.warnings = append(p.warnings, fmt.Sprintf("running workers have other rules for %s, which are kept; if those workers are on their way out, "+
 			"install again once they have gone", strings.Join(others, ", ")))
 	}

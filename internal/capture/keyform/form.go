@@ -16,7 +16,7 @@ import (
 type Form struct {
 	target          template.Target
 	kinds           []Kind // of the holes, in order
-	shape           string // the same for forms that differ only in their holes
+	skeleton        string // the same for forms that differ only in their holes
 	proper, similar *regexp.Regexp
 	isLoose         bool // some kind has several proper spellings
 	isUnknown       bool // some kind is, so there is no telling which keys a name stands for
@@ -29,11 +29,11 @@ func NewForm(target template.Target, kindOf func(hole string) Kind) Form {
 	for _, part := range target.Text() {
 		proper.WriteString(regexp.QuoteMeta(part.Text))
 		similar.WriteString(regexp.QuoteMeta(part.Text))
-		f.shape += part.Text
+		f.skeleton += part.Text
 		if part.Name != "" {
 			kind := kindOf(part.Name)
 			s := spellings[kind]
-			f.kinds, f.shape = append(f.kinds, kind), f.shape+"\x00"
+			f.kinds, f.skeleton = append(f.kinds, kind), f.skeleton+"\x00"
 			f.isLoose, f.isUnknown = f.isLoose || kind.IsLoose(), f.isUnknown || kind == Unknown
 			proper.WriteString("(" + s.proper + ")")
 			similar.WriteString("(" + cmp.Or(s.similar, s.proper) + ")")

@@ -46,7 +46,7 @@ func (s *Set) check(key string, tags []string) error {
 	}
 	for _, form := range s.Forms {
 		for _, name := range form.namesOf(key, tags) {
-			isProperByAnother := func(other Form) bool { return other.shape == form.shape && other.proper.MatchString(name) }
+			isProperByAnother := func(other Form) bool { return other.skeleton == form.skeleton && other.proper.MatchString(name) }
 			if err := form.misspelling(name); err != nil && !slices.ContainsFunc(s.Forms, isProperByAnother) {
 				return err
 			}

@@ -33,7 +33,7 @@ var ErrTooMany = fmt.Errorf("it ran over %d statements", MostReads)
 
 // ParseAnswer reads that of a followed endpoint. Its errors quote none of it.
 func ParseAnswer(body []byte) (value json.RawMessage, reads []Read, err error) {
-	const shape = `{"value": …, "reads": [{"sql": …, "args": […]}]}`
+	const example = `{"value": …, "reads": [{"sql": …, "args": […]}]}`
 	var answer struct {
 		Value json.RawMessage
 		Reads *[]json.RawMessage
@@ -42,11 +42,11 @@ func ParseAnswer(body []byte) (value json.RawMessage, reads []Read, err error) {
 	syntax, isBroken := errors.AsType[*json.SyntaxError](err)
 	switch {
 	case isBroken:
-		return nil, nil, fmt.Errorf("the answer is not JSON, at byte %d of %d; it must be %s", syntax.Offset, len(body), shape)
+		return nil, nil, fmt.Errorf("the answer is not JSON, at byte %d of %d; it must be %s", syntax.Offset, len(body), example)
 	case err != nil:
-		return nil, nil, errors.New("the answer is not of the form " + shape)
+		return nil, nil, errors.New("the answer is not of the form " + example)
 	case answer.Reads == nil:
-		return nil, nil, errors.New(`the answer has no "reads"; await record and send all that it returns, which is ` + shape)
+		return nil, nil, errors.New(`the answer has no "reads"; await record and send all that it returns, which is ` + example)
 	case answer.Value == nil:
 		return nil, nil, errors.New(`the answer has no "value"; for a key that has none, send null`)
 	case len(*answer.Reads) > MostReads:

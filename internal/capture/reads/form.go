@@ -153,7 +153,7 @@ func faultOf(err error) string {
 
 // Holds reports whether the form would be derived the same now.
 func (site Site) Holds(ctx context.Context, db *sql.DB, f *Form) (bool, error) {
-	if f.Watch != site.watchOf(f.Tables) || f.Version.Stamp == "" {
+	if f.Watch != site.watchOf(f.Tables) || f.Version.Digest == "" {
 		return f.Watch == site.watchOf(f.Tables), nil
 	}
 	now, err := f.Version.Now(ctx, db)

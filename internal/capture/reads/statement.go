@@ -106,7 +106,8 @@ func (s *Statement) fold() {
 }
 
 func (f folder) add(arg any) (number int) {
-	if f.args = append(f.args, arg); mayBeClock(arg) {
+	f.args = append(f.args, arg)
+	if mayBeClock(arg) {
 		f.clockArgs = append(f.clockArgs, int64(len(f.args)))
 	}
 	return len(f.args)

@@ -29,7 +29,8 @@ func TableTag(table follow.Table) string { return tagPrefix + "table:" + digest(
 func RowTag(tie follow.Tie, tieID string, cells []string) (tag string, isKnown bool) {
 	spelled := make([]string, len(cells))
 	for i, cell := range cells {
-		if spelled[i], isKnown = oneSpelling(tie.Kinds[i], cell); !isKnown {
+		spelled[i], isKnown = oneSpelling(tie.Kinds[i], cell)
+		if !isKnown {
 			return "", false
 		}
 	}

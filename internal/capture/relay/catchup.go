@@ -81,7 +81,8 @@ func (r *Relay) drainAll(ctx context.Context, found *install.Findings, h hold, e
 	}
 	if found.CanReadLog {
 		refused, err := r.drainLog(ctx, found, h)
-		if exceptRefused(except, refused); err != nil {
+		exceptRefused(except, refused)
+		if err != nil {
 			return err
 		}
 	}

@@ -172,7 +172,7 @@ func TestNoMigrationFailsTheAppsWrites(t *testing.T) {
 	}
 }
 
-func TestTheReleasesTriggersAreAGapButTheirRowsAreNotLost(t *testing.T) {
+func TestUpgradeFindsAGapInTheOldTriggersButLosesNoRow(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)
 	db.MustExec("create table sales (id int, shop int, cents int)")

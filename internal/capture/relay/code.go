@@ -44,7 +44,8 @@ func (r *Relay) Follow(ctx context.Context, aggregate string, run RunFunc) (tags
 		}
 		tooMany := []*reads.Statement{site.StandIn("too many forms", "its statements have too many forms, or new ones each time; pass values as arguments")}
 		if !fit || len(book.forms)+len(unknown) > reads.MostForms || runs >= mostRuns {
-			if tags, unknown, _ = tagsOf(site, book.forms, tooMany); unknown == nil {
+			tags, unknown, _ = tagsOf(site, book.forms, tooMany)
+			if unknown == nil {
 				return tags, nil
 			}
 		}
@@ -99,7 +100,8 @@ func (r *Relay) learn(ctx context.Context, aggregate string, statements []*reads
 		return err
 	}
 	site := r.watch.latest.Load().Sites[aggregate]
-	if statements = slices.DeleteFunc(statements, func(s *reads.Statement) bool { return book.forms[site.IDOf(s)] != nil }); len(statements) == 0 {
+	statements = slices.DeleteFunc(statements, func(s *reads.Statement) bool { return book.forms[site.IDOf(s)] != nil })
+	if len(statements) == 0 {
 		return nil
 	}
 	found, _, err := r.currentFindings(ctx)

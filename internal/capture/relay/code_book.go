@@ -126,7 +126,7 @@ func (r *Relay) dropOutdatedForms(ctx context.Context, found *install.Findings, 
 
 	q, outdated := queue.Of(r.store, aggregate), map[string]string{}
 	for id, form := range b.forms {
-		version := "of " + form.Watch + form.Version.Stamp
+		version := "of " + form.Watch + form.Version.Digest
 		if k.holding[id] == version {
 			continue
 		}

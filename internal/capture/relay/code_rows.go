@@ -70,7 +70,8 @@ func (r *Relay) addRowTags(ctx context.Context, tags map[string]bool, id string,
 			texts[j] = *cell
 		}
 		var tag string
-		if tag, areKnown = reads.RowTag(tie, id, texts); areKnown {
+		tag, areKnown = reads.RowTag(tie, id, texts)
+		if areKnown {
 			tags[tag] = true
 		}
 	}

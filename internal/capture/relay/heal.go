@@ -12,10 +12,10 @@ import (
 	"github.com/settle/settle/internal/store/fleet"
 )
 
-// What can change with no row in the outbox has a shape, which Redis keeps. When that changes, all keys are invalidated.
+// What can change with no row in the outbox has a schema hash, which Redis keeps. When that changes, all keys are invalidated.
 
-// A shape is the text of one such thing.
-type shape struct {
+// A schemaHash is the text of one such thing.
+type schemaHash struct {
 	text       string
 	aggregates []string // the empty name stands for every aggregate that has tags
 	reason     string
@@ -25,22 +25,22 @@ type shape struct {
 
 // healSchema makes good what the findings show, and returns the aggregates whose streams Redis refuses.
 func (r *Relay) healSchema(ctx context.Context, found *install.Findings) (refused map[string]error, err error) {
-	shapes := map[string]shape{}
-	for id, text := range found.Shapes {
-		shapes[id.String()] = shape{text: text, aggregates: []string{id.Aggregate}, reason: "schema changed"}
+	hashes := map[string]schemaHash{}
+	for id, text := range found.SchemaHashes {
+		hashes[id.String()] = schemaHash{text: text, aggregates: []string{id.Aggregate}, reason: "schema changed"}
 	}
 	fed, err := r.fedAggregates(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, aggregate := range fed {
-		gap := shape{aggregates: []string{aggregate}, reason: "a gap was mended", isGap: true}
+		gap := schemaHash{aggregates: []string{aggregate}, reason: "a gap was mended", isGap: true}
 		if found.Misses(aggregate) {
 			gap.text = "open"
 		}
-		shapes[fmt.Sprint(aggregate, " gap ", r.answerer.Dependency.Wiring)] = gap
+		hashes[fmt.Sprint(aggregate, " gap ", r.answerer.Dependency.Wiring)] = gap
 	}
-	return r.heal(ctx, shapes, nil)
+	return r.heal(ctx, hashes, nil)
 }
 
 var historyReasons = map[string]string{
@@ -68,13 +68,13 @@ func (r *Relay) healHistory(ctx context.Context, h hold) (identity string, refus
 	if err != nil {
 		return "", nil, err
 	}
-	shapes := map[string]shape{}
+	hashes := map[string]schemaHash{}
 	for id, text := range history {
 		if text != "" {
-			shapes[id] = shape{text: text, aggregates: fed, reason: historyReasons[id]}
+			hashes[id] = schemaHash{text: text, aggregates: fed, reason: historyReasons[id]}
 		}
 	}
-	if refused, err = r.heal(ctx, shapes, r.watch.history); err == nil && len(refused) == 0 {
+	if refused, err = r.heal(ctx, hashes, r.watch.history); err == nil && len(refused) == 0 {
 		r.watch.history = history
 	}
 	return identity, refused, err
@@ -89,10 +89,10 @@ func (r *Relay) fedAggregates(ctx context.Context) ([]string, error) {
 	return proof.ByName(ctx, r.store, slices.Concat(r.answerer.Dependency.Fed, more))
 }
 
-// heal compares shapes with those in Redis or, if that has lost them, with the remembered ones.
-// It records a shape only once its invalidations are sent, so a crash repeats them.
-func (r *Relay) heal(ctx context.Context, shapes map[string]shape, remembered map[string]string) (refused map[string]error, err error) {
-	recorded, err := fleet.Shapes(ctx, r.store, r.name)
+// heal compares schema hashes with those in Redis or, if that has lost them, with the remembered ones.
+// It records a schema hash only once its invalidations are sent, so a crash repeats them.
+func (r *Relay) heal(ctx context.Context, hashes map[string]schemaHash, remembered map[string]string) (refused map[string]error, err error) {
+	recorded, err := fleet.SchemaHashes(ctx, r.store, r.name)
 	if err != nil {
 		return nil, err
 	}
@@ -100,8 +100,8 @@ func (r *Relay) heal(ctx context.Context, shapes map[string]shape, remembered ma
 		changed []string
 		reasons = map[string]string{} // by aggregate
 	)
-	for _, id := range slices.Sorted(maps.Keys(shapes)) {
-		now := shapes[id]
+	for _, id := range slices.Sorted(maps.Keys(hashes)) {
+		now := hashes[id]
 		last, isRecorded := recorded[id]
 		if last == now.text && (isRecorded || now.isGap) {
 			continue
@@ -124,12 +124,12 @@ func (r *Relay) heal(ctx context.Context, shapes map[string]shape, remembered ma
 	}
 	maps.DeleteFunc(refused, func(aggregate string, _ error) bool { return reasons[aggregate] == "" })
 	for _, id := range changed {
-		switch now := shapes[id]; {
+		switch now := hashes[id]; {
 		case err != nil, slices.ContainsFunc(now.aggregates, func(aggregate string) bool { return refused[aggregate] != nil }):
 		case now.isGap && now.text == "":
-			err = fleet.DropShape(ctx, r.store, r.name, id)
+			err = fleet.DropSchemaHash(ctx, r.store, r.name, id)
 		default:
-			err = fleet.NoteShape(ctx, r.store, r.name, id, now.text)
+			err = fleet.NoteSchemaHash(ctx, r.store, r.name, id, now.text)
 		}
 	}
 	return refused, err

@@ -52,10 +52,12 @@ type holder struct {
 }
 
 func (r *Relay) keepHold(ctx context.Context) {
-	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+	var pause time.Duration
+	for wake.Sleep(ctx, pause) {
 		limited, cancel := context.WithTimeout(ctx, stepTimeout)
 		h, err := r.renewHold(limited)
-		if pause = renewHoldEvery; err != nil || !h.isOurs { // its pump reports an outage
+		pause = renewHoldEvery
+		if err != nil || !h.isOurs { // its pump reports an outage
 			pause = retryInterval
 		}
 		if err == nil && !h.isKept {
@@ -126,7 +128,8 @@ func (r *Relay) readHold(ctx context.Context) (h hold, err error) {
 	}
 	query := fmt.Sprintf("select fleet, term, held_until - %s from %s where id = %s", r.dialect.now, install.FleetTable, r.dialect.holdID)
 	err = r.db.QueryRowContext(ctx, query).Scan(&holder, &h.term, &left)
-	if h.hasRow = err == nil; !h.hasRow && !errors.Is(err, sql.ErrNoRows) {
+	h.hasRow = err == nil
+	if !h.hasRow && !errors.Is(err, sql.ErrNoRows) {
 		r.watch.checked.Store(nil) // the table may be gone
 		return h, err
 	}

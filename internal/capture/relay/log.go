@@ -23,7 +23,7 @@ func readerName(h hold) string { return "settle " + store.Digest(h.fleet) }
 // keepReadingLog reads it whenever no other relay does.
 func (r *Relay) keepReadingLog(ctx context.Context) {
 	reader := &wal.Reader{DB: r.db, Rules: r.readLogRules, Send: r.sendFound}
-	for pause := time.Duration(0); wake.Sleep(ctx, pause); pause = standbyReadInterval {
+	for range wake.Every(ctx, standbyReadInterval) {
 		err := r.readLog(ctx, reader)
 		if errors.Is(err, wal.ErrTaken) {
 			err = nil

@@ -24,15 +24,15 @@ const (
 // A pump empties one table.
 type pump struct {
 	*Relay
-	source rowSource
-	lanes  int
-	send   sendRowsFunc
-	hurry  wake.Signal // a barrier waits
+	source      rowSource
+	parallelism int
+	send        sendRowsFunc
+	hurry       wake.Signal // a barrier waits
 	*outage
 }
 
-func newPump(r *Relay, source rowSource, lanes int, send sendRowsFunc) *pump {
-	return &pump{Relay: r, source: source, lanes: lanes, send: send, hurry: wake.NewSignal(), outage: r.newOutage(source.name())}
+func newPump(r *Relay, source rowSource, parallelism int, send sendRowsFunc) *pump {
+	return &pump{Relay: r, source: source, parallelism: parallelism, send: send, hurry: wake.NewSignal(), outage: r.newOutage(source.name())}
 }
 
 func (p *pump) run(ctx context.Context, exists func() bool) {
@@ -48,7 +48,8 @@ func (p *pump) run(ctx context.Context, exists func() bool) {
 		if ctx.Err() != nil {
 			return
 		}
-		if p.note(err); err != nil {
+		p.note(err)
+		if err != nil {
 			wake.Sleep(ctx, retryInterval)
 		} else if hadRows {
 			lastBusy = time.Now()
@@ -83,10 +84,10 @@ func (p *pump) drain(ctx context.Context) (hadRows bool, err error) {
 	}
 	p.note(nil) // the backlog may take long
 
-	// One lane reads its batch while another sends.
-	lanes, ctx := errgroup.WithContext(ctx)
-	for range p.lanes {
-		lanes.Go(func() error {
+	// One batch is read while another is sent.
+	group, ctx := errgroup.WithContext(ctx)
+	for range p.parallelism {
+		group.Go(func() error {
 			for {
 				if moved, err := p.move(ctx); err != nil || moved < batchSize {
 					return err
@@ -94,7 +95,7 @@ func (p *pump) drain(ctx context.Context) (hadRows bool, err error) {
 			}
 		})
 	}
-	return true, lanes.Wait()
+	return true, group.Wait()
 }
 
 // move moves one batch.

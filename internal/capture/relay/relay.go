@@ -24,9 +24,9 @@ import (
 	"github.com/settle/settle/internal/store/fleet"
 )
 
-// Connections is the most that a [Relay] uses: the lanes of both tables, and one each for
+// Connections is the most that a [Relay] uses: the parallel batches of both tables, and one each for
 // lookups, the barrier, the hold and reports. An idle one needs about three.
-const Connections = maxLanes + 5
+const Connections = mostParallelism + 5
 
 // Unnamed is the aggregate whose rejected stream takes the rows that name no valid one.
 const Unnamed = "settle_outbox"
@@ -71,7 +71,7 @@ func New(name string, db *database.DB, spec install.Spec, finder *lookup.Finder,
 		name: name, db: db, dialect: dialects[db.Dialect], spec: spec, finder: finder,
 		send: to.Emit, store: s, sender: delivery.NewSender(s), log: log.With().Str("outbox", name).Logger(),
 	}
-	r.outbox = newPump(r, outboxRows{}, r.dialect.lanes, r.sendRows)
+	r.outbox = newPump(r, outboxRows{}, r.dialect.parallelism, r.sendRows)
 	r.lookups = newPump(r, lookupRows{}, 1, r.sendLookups)
 	r.logState = r.newOutage("the log")
 	r.books.learning, r.books.kept = semaphore.NewWeighted(1), map[string]*keeping{}
@@ -113,7 +113,7 @@ func (r *Relay) Run(ctx context.Context) error {
 		loops.Go(func() { r.keepReadingLog(ctx) })
 	}
 	reporter := fleet.NewReporter(r.store)
-	for ok := true; ok; ok = wake.Sleep(ctx, fleet.ReportEvery) {
+	for range wake.Every(ctx, fleet.ReportEvery) {
 		r.report(ctx, reporter)
 	}
 	loops.Wait()
@@ -136,7 +136,12 @@ func (r *Relay) pumps() []*pump {
 // report tells the fleet how far behind the outbox is.
 func (r *Relay) report(ctx context.Context, reporter fleet.Reporter) {
 	feed, err := r.measure(ctx)
+	feed.Unmeasured = err != nil
 	err = cmp.Or(r.outbox.lastFailure(), r.lookups.lastFailure(), r.logState.lastFailure(), r.sender.Err(), err)
+	if h := r.holder.latest.Load(); h != nil && h.isAnothers() {
+		err = cmp.Or(err, errors.New(heldByAnother))
+	}
+	err = cmp.Or(err, r.answerer.Err(), r.lookupFaults.last())
 	if found := r.watch.latest.Load(); found != nil {
 		for _, gap := range found.Gaps {
 			feed.Gaps = append(feed.Gaps, gap.Text)
@@ -144,12 +149,9 @@ func (r *Relay) report(ctx context.Context, reporter fleet.Reporter) {
 		if slices.Contains(found.Warnings, install.LacksFleetTable) {
 			feed.Warnings = []string{install.LacksFleetTable}
 		}
-		err = cmp.Or(err, found.Err())
+		err = cmp.Or(err, found.Err()) // last, since the gaps are listed anyway
 	}
-	if h := r.holder.latest.Load(); h != nil && h.isAnothers() {
-		err = cmp.Or(err, errors.New(heldByAnother))
-	}
-	if err = cmp.Or(err, r.answerer.Err(), r.lookupFaults.last()); err != nil {
+	if err != nil {
 		feed.Error = err.Error()
 	}
 	if err := reporter.Report(ctx, feed); err != nil {
@@ -168,7 +170,8 @@ func (r *Relay) measure(ctx context.Context) (feed fleet.Feed, err error) {
 			count := fmt.Sprintf("select count(*) from (select 1 from %s limit %d) as waiting", p.source.name(), maxCounted)
 			err = r.db.QueryRowContext(ctx, count).Scan(&waiting)
 		}
-		if feed.Lag, feed.OldestWait = feed.Lag+waiting, max(feed.OldestWait, wait); err != nil {
+		feed.Lag, feed.OldestWait = feed.Lag+waiting, max(feed.OldestWait, wait)
+		if err != nil {
 			return feed, err
 		}
 	}

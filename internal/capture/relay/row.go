@@ -71,7 +71,8 @@ func readOutbox(ctx context.Context, tx *sql.Tx, statement string) ([]row, error
 		if isAllOfTagged := r.inv.Aggregate == "" && all.set && tag.Valid && tag.String == ""; !isAllOfTagged && !r.isShared() {
 			r.fault = cmp.Or(r.fault, validate(r.inv))
 		}
-		if rows = append(rows, r); len(rows) == batchSize/50 {
+		rows = append(rows, r)
+		if len(rows) == batchSize/50 {
 			rows = slices.Grow(rows, batchSize) // a backlog: spare the copying
 		}
 	}
@@ -88,7 +89,8 @@ func (lookupRows) read(ctx context.Context, tx *sql.Tx, statement func(columns s
 		trigger.LongestList+1, event.MaxReasonLen, longestArgs)
 	rows, err := database.Collect(ctx, tx, func(r *row) []any { return []any{&r.id, &r.inv.Aggregate, &r.lookup, &r.args, &r.inv.Reason} }, statement(columns))
 	for i := range rows {
-		if rows[i].inv.All = true; rows[i].inv.Aggregate != "" && !rows[i].isShared() {
+		rows[i].inv.All = true
+		if rows[i].inv.Aggregate != "" && !rows[i].isShared() {
 			rows[i].fault = event.CheckAggregate(rows[i].inv.Aggregate)
 		}
 	}

@@ -27,8 +27,8 @@ type sendFunc func([]row) (sent []row, err error)
 type takeFunc func(ctx context.Context, db *sql.DB, from rowSource, condition string, send sendFunc) error
 
 const (
-	batchSize = 5000
-	maxLanes  = 2
+	batchSize       = 5000
+	mostParallelism = 2
 
 	// holdLimit is how long a relay may hold rows and be silent. Then the server
 	// ends its connection, so a frozen relay's rows pass to another.
@@ -37,26 +37,26 @@ const (
 
 // A dialect is what the relay does differently on each database.
 type dialect struct {
-	take      takeFunc
-	lanes     int    // batches under way at once, in a backlog
-	aggregate string // of a row, to compare with its letter case
-	tableID   string // changes when the outbox is emptied or made anew, if the database tells
-	holdID    string // of the row in settle_fleet
-	now       string // by the database's clock, in Unix milliseconds
-	age       string // of a row, in seconds by the database's clock
+	take        takeFunc
+	parallelism int    // batches under way at once, in a backlog
+	aggregate   string // of a row, to compare with its letter case
+	tableID     string // changes when the outbox is emptied or made anew, if the database tells
+	holdID      string // of the row in settle_fleet
+	now         string // by the database's clock, in Unix milliseconds
+	age         string // of a row, in seconds by the database's clock
 }
 
 var dialects = map[database.Dialect]dialect{
 	database.Postgres: {
-		take: takePostgres, lanes: maxLanes, holdID: database.PostgresHistorySQL, aggregate: "aggregate", tableID: "pg_relation_filenode('settle_outbox')::text",
+		take: takePostgres, parallelism: mostParallelism, holdID: database.PostgresHistorySQL, aggregate: "aggregate", tableID: "pg_relation_filenode('settle_outbox')::text",
 		now: "(extract(epoch from clock_timestamp()) * 1000)::bigint", age: "extract(epoch from clock_timestamp() - created_at)::float8",
 	},
 	database.MySQL: {
-		take: takeMySQL, lanes: maxLanes, holdID: "1", aggregate: "cast(aggregate as binary)",
+		take: takeMySQL, parallelism: mostParallelism, holdID: "1", aggregate: "cast(aggregate as binary)",
 		now: "cast(unix_timestamp(now(3)) * 1000 as signed)", age: "unix_timestamp(now(3)) - unix_timestamp(created_at)",
 	},
 	database.SQLite: {
-		take: takeSQLite, lanes: 1, holdID: "1", aggregate: "aggregate",
+		take: takeSQLite, parallelism: 1, holdID: "1", aggregate: "aggregate",
 		now: "cast(unixepoch('subsec') * 1000 as integer)", age: "(julianday('now') - julianday(created_at)) * 86400",
 	},
 }

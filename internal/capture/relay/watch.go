@@ -34,20 +34,22 @@ type watch struct {
 
 // A check is an inspection, and the invalidations that it calls for.
 type check struct {
-	stamp   install.Stamp
-	at      time.Time
-	found   *install.Findings
-	refused map[string]error
+	schemaVersion install.SchemaVersion
+	at            time.Time
+	found         *install.Findings
+	refused       map[string]error
 }
 
 // keepWatch looks more often while there is a gap, since someone is likely to be mending it.
 func (r *Relay) keepWatch(ctx context.Context) {
-	for pause := time.Duration(0); wake.Sleep(ctx, pause); {
+	var pause time.Duration
+	for wake.Sleep(ctx, pause) {
 		found, _, err := r.currentFindings(ctx)
 		if err == nil {
 			err = r.shareSpellings(ctx, found, r.spec.ListedAggregates())
 		}
-		if pause = inspectEvery; err != nil || len(found.Gaps) > 0 {
+		pause = inspectEvery
+		if err != nil || len(found.Gaps) > 0 {
 			pause = fleet.ReportEvery
 		}
 		if err != nil {
@@ -79,28 +81,28 @@ func (r *Relay) check(ctx context.Context) (c check, err error) {
 	if c.found, err = r.findings(ctx); err != nil {
 		return c, err
 	}
-	// Values may have been built under the first findings, so their shapes come first.
+	// Values may have been built under the first findings, so their schema hashes come first.
 	if !r.watch.hasHealed {
 		if _, err := r.healSchema(ctx, c.found); err != nil {
 			return c, err
 		}
 		r.watch.hasHealed = true
 	}
-	last, stamped := r.watch.checked.Load(), c.found
+	last, earlier := r.watch.checked.Load(), c.found
 	if r.spec.WatchesTables() {
-		if c.stamp, err = install.ReadStamp(ctx, r.db, c.found); err != nil {
+		if c.schemaVersion, err = install.ReadSchemaVersion(ctx, r.db, c.found); err != nil {
 			return c, err
 		}
 	}
 
 	if last != nil {
 		hasGaps, age := len(c.found.Gaps) > 0, time.Since(last.at)
-		isSameSchema := c.stamp == last.stamp && c.stamp != install.Stamp{}
+		isSameSchema := c.schemaVersion == last.schemaVersion && c.schemaVersion != install.SchemaVersion{}
 		// A gap may have come of a passing fault. With no triggers to watch, there is little to find.
 		if isSameSchema && (!hasGaps || age < fleet.ReportEvery) || !r.spec.WatchesTables() && !hasGaps && age < inspectEvery {
 			return c, nil
 		}
-		if c.stamp.SessionDefaults != last.stamp.SessionDefaults { // or a rebuild could get a session that has the old ones
+		if c.schemaVersion.SessionDefaults != last.schemaVersion.SessionDefaults { // or a rebuild could get a session that has the old ones
 			wake.Sleep(ctx, database.SessionsFollowWithin)
 		}
 	}
@@ -110,9 +112,9 @@ func (r *Relay) check(ctx context.Context) (c check, err error) {
 		return c, err
 	}
 	// An inspection that an installation overtakes sees half of each state, and a gap that never was.
-	if len(c.found.Gaps) > 0 && c.stamp != (install.Stamp{}) {
-		if now, err := install.ReadStamp(ctx, r.db, stamped); err == nil && now != c.stamp {
-			c.stamp = now
+	if len(c.found.Gaps) > 0 && c.schemaVersion != (install.SchemaVersion{}) {
+		if now, err := install.ReadSchemaVersion(ctx, r.db, earlier); err == nil && now != c.schemaVersion {
+			c.schemaVersion = now
 			if c.found, err = r.inspect(ctx); err != nil {
 				return c, err
 			}

@@ -51,7 +51,8 @@ func (p *plan) fillForMySQL(ctx context.Context, db *database.DB) error {
 	foldCase(p.table, m.columns)
 	foldCase(p.table, m.names)
 	foldCase(p.table, p.Kinds)
-	if p.checkColumns(p.table); len(p.Gaps) > 0 {
+	p.checkColumns(p.table)
+	if len(p.Gaps) > 0 {
 		return nil
 	}
 
@@ -65,7 +66,7 @@ func (p *plan) fillForMySQL(ctx context.Context, db *database.DB) error {
 	if err := m.wantCascades(ctx, db); err != nil {
 		return err
 	}
-	p.readMySQLShape(ctx, db, schema)
+	p.readMySQLSchemaHash(ctx, db, schema)
 	return p.readInstalled(ctx, db, `select trigger_name, event_object_table, coalesce(cast(created as char), '') from information_schema.triggers
 		where trigger_schema = database() and locate(?, trigger_name) = 1 order by 1`)
 }
@@ -103,8 +104,8 @@ func (m mysqlTable) wantGuarded(when, on, change string, statements []string) {
 		lines(8, statements...)+lines(4, "end;"))
 }
 
-// readMySQLShape notes InnoDB's IDs of the table, which TRUNCATE and a dropped partition change.
-func (p *plan) readMySQLShape(ctx context.Context, db *database.DB, schema string) {
+// readMySQLSchemaHash notes InnoDB's IDs of the table, which TRUNCATE and a dropped partition change.
+func (p *plan) readMySQLSchemaHash(ctx context.Context, db *database.DB, schema string) {
 	// InnoDB has the names of its files, in which my-app is my@002dapp. MariaDB can write
 	// a name so. MySQL cannot, but has the plain name for a table's own tablespace.
 	const asFile = "cast(convert(? using filename) as binary)"
@@ -118,7 +119,8 @@ func (p *plan) readMySQLShape(ctx context.Context, db *database.DB, schema strin
 			ids, _ = database.Column[string](ctx, db, query, schema, p.table.Name)
 		}
 	}
-	if p.Shape = strings.Join(ids, " "); ids == nil {
+	p.SchemaHash = strings.Join(ids, " ")
+	if ids == nil {
 		p.BlindSpot = fmt.Sprintf("a TRUNCATE of %s would go unnoticed, since it fires no trigger; use InnoDB, and grant PROCESS so that Settle can see it", p.table)
 	}
 }

@@ -100,7 +100,8 @@ func (c *cascades) followDeletes(table string, below []*foreignKey) {
 		if key.child != table || !changesChild(key.onDelete) || below != nil && key.onDelete != cascade {
 			continue
 		}
-		if c.ways++; slices.Contains(below, key) || c.ways > mostCascades {
+		c.ways++
+		if slices.Contains(below, key) || c.ways > mostCascades {
 			c.coarsen(key)
 			continue
 		}

@@ -41,12 +41,12 @@ func (p *plan) want(when, on, quoted, body string) {
 	p.wanted = append(p.wanted, namedTrigger{name: p.prefix() + shortHash(definition), on: on, when: when, definition: definition})
 }
 
-// readInstalled takes a query for the name, the table and some stamp of each trigger whose name begins with its argument.
+// readInstalled takes a query for the name, the table and some version of each trigger whose name begins with its argument.
 func (p *plan) readInstalled(ctx context.Context, db *database.DB, query string) error {
-	type trigger struct{ name, on, stamp string }
-	found, err := database.Collect(ctx, db, func(t *trigger) []any { return []any{&t.name, &t.on, &t.stamp} }, query, p.prefix())
+	type trigger struct{ name, on, version string }
+	found, err := database.Collect(ctx, db, func(t *trigger) []any { return []any{&t.name, &t.on, &t.version} }, query, p.prefix())
 	for _, t := range found {
-		p.installed[t.name], p.Shape = t.on, shortHash(p.Shape+t.name+t.stamp)
+		p.installed[t.name], p.SchemaHash = t.on, shortHash(p.SchemaHash+t.name+t.version)
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/settle/settle/internal/database/sqltext"
 )
 
-// A slot is a trigger that a table or a descendant needs, and what is there.
-type slot struct {
+// A wantedTrigger is a trigger that a table or a descendant needs, and what is there.
+type wantedTrigger struct {
 	table, name        string
 	bareName           string
 	isPartitioned      bool
@@ -20,7 +20,7 @@ type slot struct {
 	isForeign          bool
 	isPartition        bool
 	isSubscribed       bool
-	shape              string
+	schemaHash         string
 	installed, enabled string // its name and tgenabled; empty if there is none
 	source             string // of its function
 	hasStyles          bool   // its function sets them all
@@ -40,17 +40,18 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 	if err != nil {
 		return state, err
 	}
-	if state.checkColumns(t); len(state.Gaps) > 0 {
+	state.checkColumns(t)
+	if len(state.Gaps) > 0 {
 		return state, nil
 	}
-	fields := func(s *slot) []any {
+	fields := func(s *wantedTrigger) []any {
 		return []any{
 			&s.table, &s.bareName, &s.isPartitioned, &s.name, &s.depth, &s.isForeign, &s.isPartition, &s.isSubscribed,
-			&s.shape, &s.installed, &s.enabled, &s.source, &s.hasStyles,
+			&s.schemaHash, &s.installed, &s.enabled, &s.source, &s.hasStyles,
 		}
 	}
 	// A trigger's row is written anew when it is disabled, so its xmin shows that even once it is enabled again.
-	slots, err := database.Collect(ctx, db, fields, `
+	wanted, err := database.Collect(ctx, db, fields, `
 		select id::regclass::text, (select relname from pg_class where oid = id), relkind = 'p',
 			name, depth, relkind = 'f', relispartition, exists (select from pg_subscription_rel where srrelid = id),
 			concat(id, ':', relfilenode, ':', tg.xmin, ':', to_regclass('settle_outbox')::oid),
@@ -62,10 +63,10 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 		return state, err
 	}
 
-	var shapes []string
-	for _, s := range slots {
-		shapes = append(shapes, s.shape)
-		if slots[0].isPartitioned {
+	var hashes []string
+	for _, s := range wanted {
+		hashes = append(hashes, s.schemaHash)
+		if wanted[0].isPartitioned {
 			state.Partitions = append(state.Partitions, s.bareName)
 		}
 		if s.enabled == "O" && state.BlindSpot == "" {
@@ -73,19 +74,19 @@ func inspectPostgres(ctx context.Context, db *database.DB, t *Table) (state Stat
 				"since it is not ENABLE ALWAYS; as the table's owner, %s", s.installed, s.table, Remedy)
 		}
 	}
-	state.SetShape(shapes)
-	for _, s := range slots {
+	state.SetSchemaHash(hashes)
+	for _, s := range wanted {
 		if gap := s.gap(t); gap != "" && !slices.Contains(state.Gaps, gap) && len(state.Gaps) < 5 {
 			state.Gaps = append(state.Gaps, gap)
 		}
 	}
-	if column := t.lookupInputAmong(styled); column != "" && len(state.Gaps) == 0 && !slots[0].hasStyles {
+	if column := t.lookupInputAmong(styled); column != "" && len(state.Gaps) == 0 && !wanted[0].hasStyles {
 		state.addGap("the triggers' function on %s writes %s in the style of each session; %s", t, sqltext.Name(column), Remedy)
 	}
 	return state, err
 }
 
-func (s slot) gap(t *Table) string {
+func (s wantedTrigger) gap(t *Table) string {
 	place := t.String()
 	if s.depth > 0 {
 		place = fmt.Sprintf("%s, which inherits from %s,", s.table, t)
@@ -96,7 +97,7 @@ func (s slot) gap(t *Table) string {
 	case s.isSubscribed:
 		return fmt.Sprintf("%s is filled by a subscription, whose changes no trigger of Settle's sees; watch the publisher", place)
 	case s.installed == "" && s.depth > 0 && s.isPartition && s.name == "truncate":
-		return "" // a new partition; the shape shows its TRUNCATE
+		return "" // a new partition; the schema hash shows its TRUNCATE
 	case s.installed == "":
 		return fmt.Sprintf("the %s trigger on %s is missing; %s", s.name, place, Remedy)
 	case s.depth == 0 && !sameWords(s.source, t.body()):

@@ -26,7 +26,8 @@ func (d dialect) filled(t template.Template, column textOf) string {
 	}
 	terms := make([]string, len(t))
 	for i, part := range t {
-		if terms[i] = d.literal(part.Text); part.Name != "" {
+		terms[i] = d.literal(part.Text)
+		if part.Name != "" {
 			terms[i] = column(part.Name)
 		}
 	}

@@ -28,7 +28,8 @@ func (p *plan) fillForSQLite(ctx context.Context, db *database.DB) error {
 	if err := p.readSQLiteKinds(ctx, db); err != nil {
 		return err
 	}
-	if p.checkColumns(p.table); len(p.Gaps) > 0 {
+	p.checkColumns(p.table)
+	if len(p.Gaps) > 0 {
 		return nil
 	}
 	conflict, err := sqliteConflict(ctx, db, p.table.Name)
@@ -48,7 +49,8 @@ func (p *plan) fillForSQLite(ctx context.Context, db *database.DB) error {
 			cause := sqlite.literal(p.table.Name + "." + c.name)
 			changed, replaced = append(changed, sqliteWrite(rule, c, cause)), append(replaced, conflict.write(rule, c, name, cause))
 		}
-		if p.want("after "+c.name, p.table.Name, name, lines(4, changed...)); c.name != "delete" && conflict.conditions != nil {
+		p.want("after "+c.name, p.table.Name, name, lines(4, changed...))
+		if c.name != "delete" && conflict.conditions != nil {
 			p.want("before "+c.name, p.table.Name, name, lines(4, replaced...))
 		}
 	}
@@ -106,7 +108,8 @@ func sqliteConflict(ctx context.Context, db *database.DB, table string) (c confl
 		where l."unique" and i.key order by 1`, table)
 	byIndex := map[string][]string{}
 	for _, p := range parts {
-		if c.hasOthers = c.hasOthers || p.column == ""; p.column != "" {
+		c.hasOthers = c.hasOthers || p.column == ""
+		if p.column != "" {
 			byIndex[p.index] = append(byIndex[p.index], fmt.Sprintf("other.%s = new.%[1]s collate %s", sqltext.Name(p.column), sqltext.Name(p.collation)))
 			c.columns = append(c.columns, p.column)
 		}

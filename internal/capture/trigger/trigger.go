@@ -187,23 +187,23 @@ func shortHash(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]
 type State struct {
 	Gaps     []string // changes may be missed
 	Warnings []string
-	// BlindSpot is a rare way in which the table can change with no trigger fired, and with no change of its Shape.
+	// BlindSpot is a rare way in which the table can change with no trigger fired, and with no change of its SchemaHash.
 	BlindSpot string
 	// Partitions are the names of the table and its partitions, if it can have any.
 	Partitions []string
 	// HasFamily says that its changes come from the log, which lacks those of a new partition or child.
 	HasFamily bool
-	// Shape changes when the table's rows may have, with no trigger fired.
-	Shape string
-	Kinds map[string]keyform.Kind // of its columns
+	// SchemaHash changes when the table's rows may have, with no trigger fired.
+	SchemaHash string
+	Kinds      map[string]keyform.Kind // of its columns
 }
 
 // Remedy mends most gaps.
 const Remedy = "run `settle install`"
 
-// SetShape takes those of the table and its descendants.
-func (s *State) SetShape(parts []string) {
-	s.Shape = shortHash(strings.Join(append(parts, ""), " ")) // as it is stored; another text would rebuild every key
+// SetSchemaHash takes those of the table and its descendants.
+func (s *State) SetSchemaHash(parts []string) {
+	s.SchemaHash = shortHash(strings.Join(append(parts, ""), " ")) // as it is stored; another text would rebuild every key
 }
 
 func (s *State) addGap(format string, args ...any) {

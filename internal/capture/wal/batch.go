@@ -84,10 +84,12 @@ func (b *batch) addChange(ctx context.Context, relationID uint32, c change) erro
 	}
 	for _, p := range r.probes {
 		wasEmpty := p.isEmpty()
-		if b.bytes += p.add(c, b.transaction); p.isEmpty() {
+		b.bytes += p.add(c, b.transaction)
+		if p.isEmpty() {
 			continue
 		}
-		if b.awaitTransaction(); wasEmpty {
+		b.awaitTransaction()
+		if wasEmpty {
 			b.touched = append(b.touched, p)
 		}
 	}
@@ -137,7 +139,8 @@ func (b *batch) ask(ctx context.Context) (isVisible bool, found []Found, err err
 	queries.Queue(areVisibleSQL, b.transactions).QueryRow(func(row pgx.Row) error { return row.Scan(&isVisible) })
 	found = make([]Found, len(b.touched))
 	for i, p := range b.touched {
-		if found[i] = (Found{Rules: p.rules, IsAll: p.isAll, Cause: p.table + "." + p.verb}); p.isAll {
+		found[i] = Found{Rules: p.rules, IsAll: p.isAll, Cause: p.table + "." + p.verb}
+		if p.isAll {
 			continue
 		}
 		rows := "[" + strings.Join(slices.Collect(maps.Keys(p.rows)), ",") + "]"

@@ -44,7 +44,7 @@ func PublishedRoots(ctx context.Context, db *database.DB) ([]string, error) {
 
 // A leaf is a table that holds rows: the watched one, or one of its descendants.
 type leaf struct {
-	name, shape                     string
+	name, schemaHash                string
 	isLogged, isPublished, hasWhole bool
 }
 
@@ -56,7 +56,7 @@ func Inspect(ctx context.Context, db *database.DB, t *trigger.Table) (trigger.St
 		return state, err
 	}
 	// PostgreSQL 14 has no filters of rows or columns, and so lacks those fields.
-	leaves, err := database.Collect(ctx, db, func(l *leaf) []any { return []any{&l.name, &l.shape, &l.isLogged, &l.isPublished, &l.hasWhole} }, `
+	leaves, err := database.Collect(ctx, db, func(l *leaf) []any { return []any{&l.name, &l.schemaHash, &l.isLogged, &l.isPublished, &l.hasWhole} }, `
 		with recursive tree (id, links) as (
 			select to_regclass($1)::oid, '' union select inhrelid, links || ' ' || i.xmin from pg_inherits i join tree on inhparent = id
 		)
@@ -68,9 +68,10 @@ func Inspect(ctx context.Context, db *database.DB, t *trigger.Table) (trigger.St
 	if err != nil {
 		return state, err
 	}
-	var shapes []string
+	var hashes []string
 	for _, l := range leaves {
-		switch shapes = append(shapes, l.shape); {
+		hashes = append(hashes, l.schemaHash)
+		switch {
 		case len(state.Gaps)+len(state.Warnings) >= mostNamed && len(state.Gaps) > 0:
 		case !l.isLogged:
 			state.Gaps = append(state.Gaps, l.name+" is unlogged or foreign, so the log lacks its changes; use changes: triggers")
@@ -81,7 +82,7 @@ func Inspect(ctx context.Context, db *database.DB, t *trigger.Table) (trigger.St
 				fmt.Sprintf("each UPDATE and DELETE of %s invalidates all keys, since it is not REPLICA IDENTITY FULL; %s", l.name, trigger.Remedy))
 		}
 	}
-	state.SetShape(shapes)
+	state.SetSchemaHash(hashes)
 	err = db.QueryRowContext(ctx, "select relkind = 'p' or relhassubclass from pg_class where oid = to_regclass($1)", t.String()).Scan(&state.HasFamily)
 	if err != nil {
 		return state, err

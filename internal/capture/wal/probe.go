@@ -97,7 +97,8 @@ func (r *relation) newProbe(rules []trigger.Rule, typeNames []string) *probe {
 
 	isLacking := func(column string) bool { return r.placeOf(column) < 0 }
 	inputs := rule.Inputs()
-	if p.lacksInput = slices.ContainsFunc(inputs, isLacking); p.lacksInput {
+	p.lacksInput = slices.ContainsFunc(inputs, isLacking)
+	if p.lacksInput {
 		return p
 	}
 	if slices.ContainsFunc(rule.Filter.Columns(), isLacking) {
@@ -109,7 +110,8 @@ func (r *relation) newProbe(rules []trigger.Rule, typeNames []string) *probe {
 		p.filtered = append(p.filtered, r.placeOf(column))
 		cells = append(cells, fmt.Sprintf("(cells ->> %d)::%s as %s", i, typeNames[r.placeOf(column)], sqltext.Name(column)))
 	}
-	if p.inputs = p.filtered[:len(inputs)]; rule.Filter != "" {
+	p.inputs = p.filtered[:len(inputs)]
+	if rule.Filter != "" {
 		rule.Filter = `r."settle: unfiltered" or ` + rule.Filter
 	}
 	p.query = rule.PostgresQuery(fmt.Sprintf("(select %s from json_array_elements($1::text::json) as cells)", strings.Join(cells, ", ")))

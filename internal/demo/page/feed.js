@@ -6,17 +6,19 @@ import { Settle } from "../v1/settle.js";
 const aggregates = ["user_leaderboard", "user_timeline", "team_leaderboard", "team_timeline"];
 const silence = 3000; // the activity comes eight times a second
 const retry = 1000;
+const givenUp = 15_000; // the demo is on this machine, so after this long it has been stopped
 
-// feed publishes until the contest has ended.
-export async function feed(publish) {
+// feed publishes until the contest has ended, or the signal is aborted.
+export async function feed(publish, signal) {
   const page = crypto.randomUUID();
   const leave = () => navigator.sendBeacon(`demo/leave?page=${page}`);
   addEventListener("pagehide", leave);
 
   let activity;
   let isHeard = false;
+  let lastHeard = Date.now();
   const publishLink = () => {
-    const isOverdue = Date.now() > Date.parse(activity?.ends_at);
+    const isOverdue = Date.now() > Date.parse(activity?.ends_at) || Date.now() > lastHeard + givenUp;
     if (!isHeard) publish("link", isOverdue ? "missed" : "offline");
     else if (settle.state !== "connecting") publish("link", settle.state);
   };
@@ -29,14 +31,15 @@ export async function feed(publish) {
     settle.watch(name, "", (update) => publish(name, update), { onDoubt });
   }
 
-  for (let isFirstTry = true; ; isFirstTry = false) {
+  for (let isFirstTry = true; !signal.aborted; isFirstTry = false) {
     await listen(`demo/activity?page=${page}`, (heard) => {
       publish("activity", (activity = heard));
       // Whatever silenced this stream did the same to the quieter one, which would notice much later.
       if (!isHeard && !isFirstTry) settle.reconnect();
       isHeard = true;
+      lastHeard = Date.now();
       publishLink();
-      return activity.ended;
+      return activity.ended || signal.aborted;
     });
     if (activity?.ended && (await publishFinalBoards(settle, publish))) break;
     isHeard = false;

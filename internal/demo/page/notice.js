@@ -2,7 +2,7 @@
 
 const aboutLink = {
   offline: "The demo does not answer, so this board may be old. Reconnecting.",
-  missed: "The contest ended while this page was offline, so this board may not be the final one.",
+  missed: "The demo stopped while this page was offline, so this board may not be the final one. To play again, run the same command.",
   ended: "The contest has ended, and this is the final board. To play again, run the same command.",
 };
 

@@ -23,6 +23,7 @@ type Feed struct {
 	Name       string        `json:"name"`
 	Lag        int64         `json:"lag"` // messages or rows waiting
 	OldestWait time.Duration `json:"oldest_wait"`
+	Unmeasured bool          `json:"unmeasured,omitempty"` // those two are not known
 	Error      string        `json:"error"`
 	Gaps       []string      `json:"gaps,omitempty"`     // ways in which changes can pass an outbox by
 	Replicas   int           `json:"-"`                  // that are alive

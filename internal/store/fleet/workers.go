@@ -13,7 +13,8 @@ import (
 const (
 	// HeartbeatEvery is how often a worker says that it is alive.
 	HeartbeatEvery = time.Second
-	workerPatience = 5 * HeartbeatEvery
+	// WorkerPatience is the silence after which a worker counts as lost.
+	WorkerPatience = 5 * HeartbeatEvery
 )
 
 // A Worker is one member of the fleet.
@@ -88,7 +89,7 @@ func Heartbeat(ctx context.Context, s *store.Store, w *Worker, defs map[string]s
 	}
 	now, pulse := state.Time(reply.Int()), Pulse{Edition: reply.Text(), Silence: map[string]time.Duration{}}
 	for heard := reply.List(); len(heard) > 0; {
-		if id, silence := heard.Text(), now.Sub(state.Time(heard.Int())).Duration(); silence <= workerPatience {
+		if id, silence := heard.Text(), now.Sub(state.Time(heard.Int())).Duration(); silence <= WorkerPatience {
 			pulse.Silence[id] = silence
 		}
 	}
@@ -113,13 +114,13 @@ func Leave(ctx context.Context, s *store.Store, id string) error {
 
 // Workers lists the live workers.
 func Workers(ctx context.Context, s *store.Store) ([]Worker, error) {
-	return members[Worker](ctx, s, workers, workerPatience)
+	return members[Worker](ctx, s, workers, WorkerPatience)
 }
 
 // LostWorkers lists those that lately fell silent without leaving.
 func LostWorkers(ctx context.Context, s *store.Store) ([]Worker, error) {
 	all, err := members[Worker](ctx, s, workers, workers.remembered)
-	return slices.DeleteFunc(all, func(w Worker) bool { return w.SilentFor <= workerPatience }), err
+	return slices.DeleteFunc(all, func(w Worker) bool { return w.SilentFor <= WorkerPatience }), err
 }
 
 // IsHandled reports whether a live worker handles the aggregate.

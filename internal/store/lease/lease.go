@@ -89,7 +89,8 @@ func (l *Lease) end(cause error) {
 		return
 	}
 	l.ended, l.lost = true, errors.Is(cause, ErrLost)
-	if l.expiry.Stop(); l.renewal != nil {
+	l.expiry.Stop()
+	if l.renewal != nil {
 		l.renewal.Stop()
 	}
 	l.cancel(cause)

@@ -161,7 +161,8 @@ func (a *aggregate) convertWalks(ctx context.Context) (hasMore bool, err error) 
 		if tag, isTag := strings.CutPrefix(name, "\xfe"); isTag {
 			inv.Prefix, inv.Tag = "", tag
 		}
-		if commands = append(commands, delivery.Command(a.Store, inv), []any{"hdel", a.keys.Named("walks"), name}); len(commands) >= page {
+		commands = append(commands, delivery.Command(a.Store, inv), []any{"hdel", a.keys.Named("walks"), name})
+		if len(commands) >= page {
 			break
 		}
 	}

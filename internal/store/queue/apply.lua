@@ -6,7 +6,7 @@
 -- Keys:      state; a key that never exists.
 -- Arguments: earliest and latest, between which Redis's time must be; drains, to write at maxmemory too;
 --            a sorted set and a bound, under which its size must be; the guards' owners; their fields; their values;
---            commands. Each of those is a shape and then its words. A shape's bytes are the number of words before
+--            commands. Each of those is a layout and then its words. A layout's bytes are the number of words before
 --            the rows, the number in a row, and each row's owner. With no words in a row it is a tally: a field and a sign.
 -- Returns:   now; whether Redis is full; 'late' or 'bound', if nothing was done for that reason;
 --            the number of each guard that failed, and the value that it found.
@@ -39,10 +39,10 @@ if lost and lost[tostring(EVERYONE)] then return {now, is_full, false, conflicts
 if not lost and bounded ~= '' and call('ZCARD', bounded) >= tonumber(bound) then return {now, is_full, 'bound'} end
 
 -- Returns a command's words without the rows that are lost, and how many rows are left.
-local function without_lost(shape, at, head, width)
+local function without_lost(layout, at, head, width)
   local words, rows = {unpack(ARGV, at + 1, at + head)}, 0
-  for row = 0, #shape - 3 do
-    if not lost[tostring(byte(shape, 3 + row))] then
+  for row = 0, #layout - 3 do
+    if not lost[tostring(byte(layout, 3 + row))] then
       for i = 1, width do words[head + rows * width + i] = ARGV[at + head + row * width + i] end
       rows = rows + 1
     end
@@ -52,11 +52,11 @@ end
 
 local at, final = 7 + 2 * guards, #ARGV
 while at <= final do
-  local shape = ARGV[at]
-  local head, width = byte(shape, 1, 2)
-  local rows, words = #shape - 2, nil
+  local layout = ARGV[at]
+  local head, width = byte(layout, 1, 2)
+  local rows, words = #layout - 2, nil
   local last = at + head + rows * width
-  if lost then words, rows = without_lost(shape, at, head, width) end
+  if lost then words, rows = without_lost(layout, at, head, width) end
   if rows > 0 then
     if width == 0 then
       call('HINCRBY', STATE, ARGV[at + 1], ARGV[at + 2] .. rows)

@@ -90,7 +90,8 @@ func (a *Audit) Step(ctx context.Context, step AuditStep, keys ...string) (found
 		if term := state.ToMillis(auditLease); !hasLapsed && e.Audit.Until.Sub(e.Now) < term/2 {
 			e.Audit.Until = e.Now.Add(term)
 		}
-		if tx.hearWalksEarly(e); e.Value.IsOutdated { // it does not claim to be right
+		tx.hearWalksEarly(e)
+		if e.Value.IsOutdated { // it does not claim to be right
 			found.Keys[i] = AuditedKey{Excused: true}
 			return
 		}

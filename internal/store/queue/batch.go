@@ -51,7 +51,8 @@ type fold struct {
 func (fs *folds) of(name string) *fold {
 	f := fs.byName[name]
 	if f == nil {
-		if f = new(fold); fs.byName == nil {
+		f = new(fold)
+		if fs.byName == nil {
 			fs.byName = map[string]*fold{}
 		}
 		fs.names, fs.byName[name] = append(fs.names, name), f

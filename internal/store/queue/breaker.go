@@ -46,7 +46,8 @@ func (tx *transaction) updateBreaker(ctx context.Context, endings []Ending, outc
 				opens = breaker.Fail(endings[i].Key, text.Cut(endings[i].Fault.Error, store.MaxErrorLen), tx.now)
 			}
 		}
-		if opened = 0; successes > 0 {
+		opened = 0
+		if successes > 0 {
 			opened, opens = breaker.Opened, false
 			breaker.Succeed(successes)
 		}

@@ -52,7 +52,8 @@ func (q *Queue) MarkUpTo(ctx context.Context, last state.ID, parse Parser) (mark
 		}
 		size.Saw(entries)
 		more, err := q.mark(ctx, entries, parse)
-		if marked.add(more); err != nil && !errors.Is(err, errGap) {
+		marked.add(more)
+		if err != nil && !errors.Is(err, errGap) {
 			return marked, err
 		}
 	}

@@ -29,7 +29,8 @@ func (q *Queue) Pause(ctx context.Context, isPaused bool) error {
 		return err
 	}
 	return tx.run(ctx, nil, func() {
-		if tx.set(pausedField, script.Flag(isPaused)); !isPaused {
+		tx.set(pausedField, script.Flag(isPaused))
+		if !isPaused {
 			tx.soonest = tx.now
 		}
 	})

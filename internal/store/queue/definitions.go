@@ -142,7 +142,8 @@ func (tx *transaction) adopt(ctx context.Context) (adopted Adopted, err error) {
 
 	isFirst := false
 	err = tx.run(ctx, nil, func() {
-		if isFirst = tx.get(definitionsField) == seen; !isFirst {
+		isFirst = tx.get(definitionsField) == seen
+		if !isFirst {
 			return
 		}
 		if adopted.Revision || adopted.Wiring {

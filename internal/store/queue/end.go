@@ -200,7 +200,8 @@ func (tx *transaction) endRebuild(ending Ending, fits bool) (outcome Outcome) {
 	switch {
 	case ending.isEarly:
 		e.PutBack()
-		if e.notBefore = ending.notBefore; e.IsUnwanted() {
+		e.notBefore = ending.notBefore
+		if e.IsUnwanted() {
 			tx.forget(&e)
 		} else if ending.waitsForRoom {
 			tx.waitForRoom(&e)

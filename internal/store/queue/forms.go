@@ -44,7 +44,8 @@ func (q *Queue) AddForms(ctx context.Context, forms map[string]string) error {
 			return err
 		}
 		err = tx.run(ctx, nil, func() {
-			if isCurrent = tx.get(formsField) == seen; !isCurrent {
+			isCurrent = tx.get(formsField) == seen
+			if !isCurrent {
 				return
 			}
 			for i, id := range ids {

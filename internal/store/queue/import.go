@@ -79,7 +79,8 @@ func (q *Queue) Import(ctx context.Context, imports []Import, commands [][]any) 
 		if e.Run.Exists() {
 			e.HandBack()
 		}
-		if e.Settle(0); e.Value.Exists() && len(tags) > 0 {
+		e.Settle(0)
+		if e.Value.Exists() && len(tags) > 0 {
 			tx.saveTags(e.name, tags)
 			return
 		}
@@ -90,7 +91,8 @@ func (q *Queue) Import(ctx context.Context, imports []Import, commands [][]any) 
 		if len(tags) > 0 {
 			tx.passOn(delivery.Unbuilt{Key: e.name, IsPrefix: true, Reason: "its source is gone"})
 		}
-		if e.Value.Tags = ""; e.IsZero() {
+		e.Value.Tags = ""
+		if e.IsZero() {
 			tx.zrem(tx.keys.index(), e.name)
 		}
 		if found.Record.Value.Exists() && !e.Value.Exists() {

@@ -160,7 +160,8 @@ func (tx *transaction) passOn(change delivery.Unbuilt) {
 	// Two processes can form a cycle of on_change that neither sees. Only an unchanged
 	// result would end it, and what is passed on unbuilt has none.
 	const mostHops = 32
-	if change.Hops++; tx.definition.Wiring.Dependents != nil && change.Hops <= mostHops {
+	change.Hops++
+	if tx.definition.Wiring.Dependents != nil && change.Hops <= mostHops {
 		tx.tellDependents(delivery.UnbuiltField, store.JSON([]delivery.Unbuilt{change}))
 	}
 }

@@ -84,7 +84,8 @@ func (q *Queue) Request(ctx context.Context, key string, need Need) (Answer, err
 		err = tx.run(ctx, []step{func() {
 			e := tx.load(key)
 			// The value and the view go with the record that was looked up.
-			if isOvertaken = e.before.Value != valueIn(seen); !isOvertaken {
+			isOvertaken = e.before.Value != valueIn(seen)
+			if !isOvertaken {
 				answer = tx.request(&e, value, need, isNearlyFull)
 			}
 		}}, nil)
@@ -99,7 +100,8 @@ func (q *Queue) Request(ctx context.Context, key string, need Need) (Answer, err
 			hasAdded = true
 			continue
 		}
-		if answer.AddedEvent = hasAdded; answer.Value != nil {
+		answer.AddedEvent = hasAdded
+		if answer.Value != nil {
 			record, _ := state.Decode(seen)
 			answer.Value.Judge(proof, key, split(tx.known[tagsField(key)]), &record)
 		}

@@ -50,8 +50,8 @@ type guard struct {
 type commandHead [3]string
 
 type command struct {
-	shape []byte
-	words []any
+	layout []byte
+	words  []any
 }
 
 // do adds a command, of up to 510 words.
@@ -59,7 +59,7 @@ func (r *round) do(words ...any) {
 	r.mustApply = true
 	const widest = 255
 	head := max(len(words)-widest, 0)
-	r.commands = append(r.commands, &command{shape: []byte{byte(head), byte(len(words) - head), r.owner}, words: words})
+	r.commands = append(r.commands, &command{layout: []byte{byte(head), byte(len(words) - head), r.owner}, words: words})
 }
 
 // row adds words to a command that many owners share.
@@ -74,12 +74,13 @@ func (r *round) row(list *[]*command, h commandHead, words ...any) {
 		if h[2] != "" {
 			c.words = append(c.words, h[2])
 		}
-		if c.shape = []byte{byte(len(c.words)), byte(len(words))}; r.open == nil {
+		c.layout = []byte{byte(len(c.words)), byte(len(words))}
+		if r.open == nil {
 			r.open = map[commandHead]*command{}
 		}
 		r.open[h], *list = c, append(*list, c)
 	}
-	c.shape, c.words = append(c.shape, r.owner), append(c.words, words...)
+	c.layout, c.words = append(c.layout, r.owner), append(c.words, words...)
 }
 
 func (r *round) zadd(set string, score state.Time, member string) {
@@ -124,7 +125,7 @@ func (r *round) encode(args []any) []any {
 		args = append(args, &r.guards[i].value)
 	}
 	for _, c := range commands {
-		args = append(append(args, c.shape), c.words...)
+		args = append(append(args, c.layout), c.words...)
 	}
 	return args
 }

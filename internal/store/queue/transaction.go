@@ -291,7 +291,7 @@ func (tx *transaction) apply(ctx context.Context) (lost map[byte]bool, err error
 // announce adds what the round's writes should publish. It does no harm if some of those are lost.
 func (tx *transaction) announce() (news Wake, isWaking bool) {
 	if tx.wakesWatchers { // this fails the script before it stores a value that it could not announce
-		tx.commands = slices.Insert(tx.commands, 0, &command{shape: []byte{0, 2, everyone}, words: []any{"xlen", tx.keys.Rebuilt()}})
+		tx.commands = slices.Insert(tx.commands, 0, &command{layout: []byte{0, 2, everyone}, words: []any{"xlen", tx.keys.Rebuilt()}})
 	}
 	if tx.wakesWatchers || len(tx.answered) > 0 {
 		tx.do("publish", tx.keys.Done(), "+"+strings.Join(append(tx.answered, ""), store.Separator))
@@ -300,7 +300,8 @@ func (tx *transaction) announce() (news Wake, isWaking bool) {
 	if tx.worker != nil {
 		news.From = tx.worker.ID
 	}
-	if isWaking = tx.soonest != 0 || tx.forwards; isWaking {
+	isWaking = tx.soonest != 0 || tx.forwards
+	if isWaking {
 		tx.do("publish", tx.WakeChannel(), news.String())
 	}
 	return news, isWaking

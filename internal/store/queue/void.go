@@ -71,7 +71,8 @@ func (q *Queue) Verify(ctx context.Context) (store.Reading, error) {
 		stored.Epoch = r.History.Epoch
 		tx.set(historyField, store.JSON(stored))
 	})
-	if q.store.ForgetProof(q.Aggregate); err != nil {
+	q.store.ForgetProof(q.Aggregate)
+	if err != nil {
 		return r, err
 	}
 	return q.store.Read(ctx, q.Aggregate)
@@ -87,7 +88,8 @@ func passedText(r store.Reading) string {
 // skipLost moves the cursor past events of which none is left.
 func (tx *transaction) skipLost(ctx context.Context, last state.ID) (wereLost bool, err error) {
 	err = tx.run(ctx, nil, func() {
-		if wereLost = tx.get(cursorField) == tx.cursor.String(); wereLost {
+		wereLost = tx.get(cursorField) == tx.cursor.String()
+		if wereLost {
 			tx.voidForLost(tx.missing)
 			tx.advanceCursor(last, max(tx.missing, 0))
 		}

@@ -26,7 +26,7 @@ var (
 )
 
 // Cached is an entry of a look-aside cache. It is stored as a header line,
-// "stamp took ttl absent", and then its bytes.
+// "seed took ttl absent", and then its bytes.
 type Cached struct {
 	Data   []byte
 	Absent bool
@@ -99,11 +99,11 @@ func (k CacheKey) Read(ctx context.Context) (*Cached, error) {
 // Begin returns the entry, unless there is none or it is the one to replace. Then
 // it takes the lease and returns the key's version, or says how long another has it.
 func (k CacheKey) Begin(ctx context.Context, token string, lease time.Duration, replace *Cached) (entry *Cached, version string, busy time.Duration, err error) {
-	var stamp string
+	var seed string
 	if replace != nil {
-		stamp = strconv.FormatUint(replace.Life.Seed, 10)
+		seed = strconv.FormatUint(replace.Life.Seed, 10)
 	}
-	reply, err := k.run(ctx, cacheBeginScript, token, int64(state.ToMillis(lease)), stamp)
+	reply, err := k.run(ctx, cacheBeginScript, token, int64(state.ToMillis(lease)), seed)
 	return decodeCached([]byte(reply.Text())), reply.Text(), state.Millis(reply.Int()).Duration(), err
 }
 

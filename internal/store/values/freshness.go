@@ -28,7 +28,8 @@ func (v *Value) Judge(proof *store.Proof, key string, tags []string, record *sta
 		v.Doubt, v.IsDueAgain = doubt, !doubt.EndsByRebuild && record.IsDueAgain(now, proof.MaxLag)
 	}
 	v.IsDormant, v.IsUnnoted = record.Value.IsOutdated && record.Value.Fence == v.Header.Fence, record.IsUnnoted(now, proof.DormantAfter)
-	if v.IsOwed = v.IsOwed || v.IsDormant; v.IsOwed {
+	v.IsOwed = v.IsOwed || v.IsDormant
+	if v.IsOwed {
 		v.AsOf = min(v.AsOf, claimed)
 	}
 	if expires := v.Header.Expires; expires != 0 {
@@ -42,7 +43,8 @@ func (f *Freshness) Settle(barrier state.Time) {
 	if isBeyondBarriers {
 		return
 	}
-	if f.AsOf = max(f.AsOf, barrier); f.AsOf >= f.Proof.Limit() {
+	f.AsOf = max(f.AsOf, barrier)
+	if f.AsOf >= f.Proof.Limit() {
 		f.Doubt, f.IsDueAgain = nil, false
 	}
 }

@@ -71,7 +71,8 @@ func readMany(ctx context.Context, s *store.Store, aggregate string, reads []Rea
 	if fault == nil && format != store.Migrating {
 		fault = s.JudgeFormat(format)
 	}
-	switch fault = cmp.Or(fault, proofErr); {
+	fault = cmp.Or(fault, proofErr)
+	switch {
 	case errors.Is(fault, script.ErrOutOfOrder), fault == nil && !proof.Survives(cursor):
 		s.ForgetProof(aggregate)
 		return readMany(ctx, s, aggregate, reads, mayRepeat)

@@ -191,3 +191,15 @@ func TestAViolationShowsTheOffendingEventsAmongTheOthers(t *testing.T) {
      0.1110s    0.1120s commit  version=1
 `, v.Violations[0].String())
 }
+
+func TestOnlyAFaultOnAStarvedMachineLetsAValueExpireBeforeItsPrefixComes(t *testing.T) {
+	s := sound().write(57_000).fault(Delays, 56_000, 61_000)
+	s.Writes[1].Prefix = true
+	require.NotEmpty(t, s.verdict().Violations)
+
+	s.Stalls = []Span{span(57_000, 59_000)}
+	require.Empty(t, s.verdict().Violations)
+
+	s.Writes[1].Prefix = false
+	require.NotEmpty(t, s.verdict().Violations)
+}

@@ -17,7 +17,8 @@ func (j judge) lastChangeIsStored() {
 		if w.Prefix {
 			exposed = j.life()
 		}
-		if w.Accepted && !j.during(exposed, Loses) && (last == nil || w.From > last.From) {
+		isOwed := w.Accepted && !j.during(exposed, Loses) && !j.mayFindItExpired(w)
+		if isOwed && (last == nil || w.From > last.From) {
 			last = &j.Writes[i]
 		}
 	}
@@ -29,6 +30,16 @@ func (j judge) lastChangeIsStored() {
 		stored, _ = j.answer(j.Commits[len(j.Commits)-1].Version)
 	}
 	j.require(NoLostChange, j.builtAfter(last.From, stored.Body), "no rebuild started after an accepted invalidation and committed", *last)
+}
+
+// mayFindItExpired reports whether a fault and a starved machine together may have held a prefix
+// up until the last value had expired. A prefix builds no key that has no value.
+func (j judge) mayFindItExpired(w Write) bool {
+	if !w.Prefix || len(j.Commits) == 0 {
+		return false
+	}
+	untilExpiry := Span{w.From, j.Commits[len(j.Commits)-1].From + j.TTL}
+	return j.during(untilExpiry, Delays) && j.stalled(untilExpiry)
 }
 
 // G2 and G7. A rebuild starts a debounce or more after the oldest event that it

@@ -47,7 +47,8 @@ func (p *parser) next() (token string) {
 	p.rest = strings.TrimLeft(p.rest, " \n\t")
 	end := 0
 	for end < len(p.rest) && !strings.ContainsRune(" \n\t(){}", rune(p.rest[end])) {
-		if end++; p.rest[end-1] == '\\' && end < len(p.rest) {
+		end++
+		if p.rest[end-1] == '\\' && end < len(p.rest) {
 			end++
 		}
 	}

@@ -6,7 +6,7 @@ import { recorder } from "settle-client/reads";
 const url = process.env.DATABASE_URL;
 const pool = () => new pg.Pool({ connectionString: url, max: 2 });
 const page = (team, members, badges) => ({ name: team.name, members: members.map(m => m.name), badges: badges.map(b => b.name).sort() });
-let options, move;
+let options, query;
 
 const prisma = async isApart => {
   const { PrismaPg } = await import("@prisma/adapter-pg");
@@ -24,7 +24,7 @@ const prisma = async isApart => {
 const orms = {
   async pg() {
     const db = pool();
-    move = () => db.query("select move()");
+    query = sql => db.query(sql);
     return id => new Promise((resolve, reject) => {
       db.query("select name, private from team where id = $1", [id], (error, { rows: [team] } = { rows: [] }) => {
         if (error || !team) return error ? reject(error) : resolve(null);
@@ -86,7 +86,8 @@ const server = http.createServer(async (request, response) => {
     return load(Number(id));
   };
   try {
-    if (how === "moved") await record(() => load(1)).then(move);
+    if (how === "two-in-one") return void response.end(JSON.stringify(await record(() => query("set lock_timeout = 5000; select name from team").then(Boolean))));
+    if (how === "moved") await record(() => load(1)).then(() => query("select move()"));
     response.end(JSON.stringify(await (how === "plain" ? loadOften() : record(loadOften))));
   } catch (error) {
     response.writeHead(500).end(String(error));

@@ -96,9 +96,11 @@ threading.Thread(target=loop.run_forever, daemon=True).start()
 
 
 def answer(how, id, times=1):
-    if how == "moved":
-        from django.db import connection
+    from django.db import connection
 
+    if how == "two-in-one":
+        return record(lambda: bool(connection.cursor().execute("set lock_timeout = 5000; select name from team")))
+    if how == "moved":
         record(lambda: load(1))
         connection.cursor().execute("select move()")
     if is_async:

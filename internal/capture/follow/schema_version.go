@@ -38,8 +38,8 @@ const surroundings = `concat_ws(' ', ` + ambience + `, (` + sessionSettings + `)
 		union all select xmin from pg_cast where oid >= 16384
 		union all select xmin from pg_collation where oid >= 16384) as written))`
 
-// SchemaStampSQL is one text that changes with each migration and each TRUNCATE, and with all else that a query's meaning rests on.
-const SchemaStampSQL = `(with tables as (select oid, xmin, relkind, relispartition from pg_class where oid >= 16384 and relpersistence <> 't')
+// SchemaVersionSQL is one text that changes with each migration and each TRUNCATE, and with all else that a query's meaning rests on.
+const SchemaVersionSQL = `(with tables as (select oid, xmin, relkind, relispartition from pg_class where oid >= 16384 and relpersistence <> 't')
 	select concat_ws(' ', count(*), sum(xmin::text::bigint), md5(` + surroundings + `)) from (
 		select xmin from tables
 		union all select xmin from pg_attribute where attnum > 0
@@ -152,8 +152,8 @@ func (c *catalog) hash(o objects, rows string, texts ...string) (sum string) {
 // meaning changes whenever a result may have, with no row written.
 func (c *catalog) meaning(o objects) string { return c.hash(o, "table versions", ambience) }
 
-// stamp changes whenever the meaning or the rules may have.
-func (c *catalog) stamp(o objects) string {
+// schemaVersion changes whenever the meaning or the rules may have.
+func (c *catalog) schemaVersion(o objects) string {
 	return c.hash(o, "table versions union all "+namesakes, surroundings)
 }
 

@@ -9,22 +9,22 @@ import (
 	"github.com/settle/settle/internal/store"
 )
 
-// A shape is a fingerprint of the tables behind an aggregate. It changes with what
+// A schema hash is a fingerprint of the tables behind an aggregate. It changes with what
 // no trigger sees, such as a dropped partition, and an outbox's relay then invalidates all.
 
-// Shapes returns the shapes that were last recorded for an outbox, by aggregate.
-func Shapes(ctx context.Context, s *store.Store, outbox string) (map[string]string, error) {
+// SchemaHashes returns the schema hashes that were last recorded for an outbox, by aggregate.
+func SchemaHashes(ctx context.Context, s *store.Store, outbox string) (map[string]string, error) {
 	return s.Redis().HGetAll(ctx, s.Fleet().Named("shapes:"+outbox)).Result()
 }
 
-// DropShape forgets one.
-func DropShape(ctx context.Context, s *store.Store, outbox, id string) error {
+// DropSchemaHash forgets one.
+func DropSchemaHash(ctx context.Context, s *store.Store, outbox, id string) error {
 	return s.Redis().HDel(ctx, s.Fleet().Named("shapes:"+outbox), id).Err()
 }
 
-// NoteShape records one.
-func NoteShape(ctx context.Context, s *store.Store, outbox, id, shape string) error {
-	return s.Redis().HSet(ctx, s.Fleet().Named("shapes:"+outbox), id, shape).Err()
+// NoteSchemaHash records one.
+func NoteSchemaHash(ctx context.Context, s *store.Store, outbox, id, schemaHash string) error {
+	return s.Redis().HSet(ctx, s.Fleet().Named("shapes:"+outbox), id, schemaHash).Err()
 }
 
 // AlsoFed lists the aggregates for which an outbox has had rows, though its settle.yaml does not say so.

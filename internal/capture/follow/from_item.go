@@ -18,22 +18,22 @@ const (
 	cteEntry           = 6
 )
 
-// source reads an entry of the query's range table, once.
-func (s *scope) source(index int64) *source {
-	if s.sources[index] == nil {
-		s.sources[index] = &source{scope: s, column: unknownColumn}
+// fromItem reads an entry of the query's range table, once.
+func (s *scope) fromItem(index int64) *fromItem {
+	if s.fromItems[index] == nil {
+		s.fromItems[index] = &fromItem{scope: s, column: unknownColumn}
 		if entries := s.node.List("rtable"); index > 0 && index <= int64(len(entries)) {
-			s.sources[index].column = s.readEntry(entries[index-1], s.sources[index])
+			s.fromItems[index].column = s.readEntry(entries[index-1], s.fromItems[index])
 		} else {
 			s.failOnUnknown("a column of no FROM item")
 		}
 	}
-	return s.sources[index]
+	return s.fromItems[index]
 }
 
 func unknownColumn(int64) value { return value{} }
 
-func (s *scope) readEntry(entry *pgtree.Node, self *source) func(int64) value {
+func (s *scope) readEntry(entry *pgtree.Node, self *fromItem) func(int64) value {
 	own := func(column func(int64) value) func(int64) value {
 		return func(number int64) value { return column(number).from(self) }
 	}
@@ -115,12 +115,12 @@ func (s *scope) readPolicies(r *relation, columns func(int64) value) {
 	var alternatives []facts
 	for _, p := range s.policies(r, s.role, s.query.isOfCode) {
 		inner := (&scope{analysis: s.analysis, role: s.role}).child(nil)
-		row := &source{scope: inner}
+		row := &fromItem{scope: inner}
 		row.column = func(number int64) value { return columns(number).from(row) }
-		inner.sources[1] = row
+		inner.fromItems[1] = row
 		if s.query.isOfCode { // whose role is not known, so a policy may hold or not
 			inner.value(p.condition)
-		} else if implied := inner.implied(p.condition, []*source{row}); p.isPermissive {
+		} else if implied := inner.implied(p.condition, []*fromItem{row}); p.isPermissive {
 			alternatives = append(alternatives, implied)
 		} else {
 			implied.apply()
