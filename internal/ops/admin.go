@@ -36,12 +36,12 @@ func (f Fleet) Aggregates(ctx context.Context) ([]string, error) {
 
 // A survey is what the fleet knows of one aggregate.
 type survey struct {
-	name         string
-	definition   store.Definition // zero if no worker has announced it
-	stats        queue.Stats
-	workers      []fleet.Worker // the live ones that handle it
-	hint         string         // for a name that no worker has announced
-	redisWarning []string       // only Inspect asks for it
+	name       string
+	definition store.Definition // zero if no worker has announced it
+	stats      queue.Stats
+	workers    []fleet.Worker // the live ones that handle it
+	hint       string         // for a name that no worker has announced
+	redis      condition      // only Inspect asks for it
 }
 
 // survey refuses a name that means nothing, so that a slip never passes for success.

@@ -7,20 +7,23 @@ import (
 	"github.com/settle/settle/internal/store"
 )
 
-// refusals puts into plain words why Redis takes no writes, by the code of its error.
-var refusals = map[string]string{
-	"OOM":        "Redis is full, so it refuses invalidations and reads of missing keys; raise its maxmemory, or purge keys",
-	"READONLY":   readOnly + ", since it is a replica, so nothing is invalidated or rebuilt; point SETTLE_REDIS_URL at the master, or finish the failover",
-	"MISCONF":    readOnly + ", since it cannot save to its disk, so nothing is invalidated or rebuilt; see its log, and make room on the disk",
-	"NOREPLICAS": readOnly + ", since it has fewer replicas than its min-replicas-to-write, so nothing is invalidated or rebuilt; bring a replica back",
+// readOnlyCauses puts into plain words why Redis takes no writes, by the code of its error.
+var readOnlyCauses = map[string]string{
+	"READONLY":   "since it is a replica, so nothing is invalidated or rebuilt; point SETTLE_REDIS_URL at the master, or finish the failover",
+	"MISCONF":    "since it cannot save to its disk, so nothing is invalidated or rebuilt; see its log, and make room on the disk",
+	"NOREPLICAS": "since it has fewer replicas than its min-replicas-to-write, so nothing is invalidated or rebuilt; bring a replica back",
 }
 
-const nearlyFull = "Redis is nearly full, so reads of missing keys are refused; raise its maxmemory, or purge keys"
+const (
+	full       = "Redis is full, so it refuses invalidations and reads of missing keys; raise its maxmemory, or purge keys"
+	nearlyFull = "Redis is nearly full, so reads of missing keys are refused; raise its maxmemory, or purge keys"
+	readOnly   = "Redis is read-only"
+)
 
-const readOnly = "Redis is read-only"
-
-func isReadOnly(warning []string) bool {
-	return len(warning) > 0 && strings.HasPrefix(warning[0], readOnly)
+// A condition is what ails one Redis server.
+type condition struct {
+	warnings   []string
+	isReadOnly bool // so silence says nothing of a process
 }
 
 // blameRedis names the true cause where processes, which cannot write to it, would seem to be gone.
@@ -46,26 +49,29 @@ func (a *Aggregate) blameRedis() {
 	}
 }
 
-// conditionWarning passes over other refusals: whoever asks for the status may well have no right to write.
-func conditionWarning(condition store.Condition, err error) ([]string, error) {
+// conditionOf passes over other refusals: whoever asks for the status may well have no right to write.
+func conditionOf(found store.Condition, err error) (condition, error) {
 	if isRefusal(err) {
-		return nil, nil
+		return condition{}, nil
 	}
-	for code, words := range refusals {
-		if strings.Contains(condition.Refusal, code+" ") {
-			return []string{words}, nil
+	for code, cause := range readOnlyCauses {
+		if strings.Contains(found.Refusal, code+" ") {
+			return condition{warnings: []string{readOnly + ", " + cause}, isReadOnly: true}, nil
 		}
 	}
-	if condition.NearlyFull {
-		return []string{nearlyFull}, nil
+	switch {
+	case strings.Contains(found.Refusal, "OOM "):
+		return condition{warnings: []string{full}}, nil
+	case found.NearlyFull:
+		return condition{warnings: []string{nearlyFull}}, nil
 	}
-	return nil, err
+	return condition{}, err
 }
 
-// shardWarning is for a Cluster, where one master may be full and the others well.
-func (f Fleet) shardWarning(ctx context.Context, aggregate string) ([]string, error) {
+// shardCondition is for a Cluster, where one master may be full and the others well.
+func (f Fleet) shardCondition(ctx context.Context, aggregate string) (condition, error) {
 	if !f.store.Sharded() {
-		return nil, nil
+		return condition{}, nil
 	}
-	return conditionWarning(f.store.Condition(ctx, f.store.Keys(aggregate)))
+	return conditionOf(f.store.Condition(ctx, f.store.Keys(aggregate)))
 }

@@ -20,7 +20,7 @@ var endOf = map[State]string{
 // explain puts a state into words, with what to do about it.
 func (s survey) explain(in Inspection) string {
 	left := Brief(in.Until.Sub(in.Now))
-	if isReadOnly(s.redisWarning) && slices.Contains([]State{Capped, Running, NoWorker}, in.State) {
+	if s.redis.isReadOnly && slices.Contains([]State{Capped, Running, NoWorker}, in.State) {
 		return "The rebuild cannot go on." // a caveat says why
 	}
 	switch in.State {
@@ -112,7 +112,7 @@ func (s survey) caveats(in Inspection) (caveats []string) {
 }
 
 func (s survey) troubleSentences() (sentences []string) {
-	for _, warning := range slices.Concat(s.redisWarning, standbyWarning(s.name, s.workers), disagreement(s.name, s.workers)) {
+	for _, warning := range slices.Concat(s.redis.warnings, standbyWarning(s.name, s.workers), disagreement(s.name, s.workers)) {
 		sentences = append(sentences, strings.ToUpper(warning[:1])+warning[1:]+".")
 	}
 	return sentences

@@ -87,7 +87,7 @@ func (f Fleet) Inspect(ctx context.Context, aggregate, key string) (Inspection, 
 	if err != nil {
 		return Inspection{}, err
 	}
-	if s.redisWarning, err = conditionWarning(f.store.Condition(ctx, f.store.Keys(aggregate))); err != nil {
+	if s.redis, err = conditionOf(f.store.Condition(ctx, f.store.Keys(aggregate))); err != nil {
 		return Inspection{}, err
 	}
 	states, err := queue.Of(f.store, aggregate).Inspect(ctx, key)
@@ -179,7 +179,7 @@ func (s survey) judge(in *Inspection, k queue.KeyState) {
 		return
 	}
 	in.Stale, in.Unproved = true, unprovedBy(value.Doubt, proof)
-	if isReadOnly(s.redisWarning) {
+	if s.redis.isReadOnly {
 		in.Unproved.Reason = readOnly
 	}
 	if in.State == Fresh {

@@ -13,22 +13,26 @@ import (
 // A roster sorts the workers by whether they still run.
 type roster struct {
 	live, lost []fleet.Worker
-	warning    []string // about the Redis that has their heartbeats
-	isReadOnly bool     // that Redis takes no writes, so silence says nothing of a process
+	redis      condition // of the server that has their heartbeats
 }
 
-func (f Fleet) roster(ctx context.Context) (r roster, err error) {
-	if r.live, err = fleet.Workers(ctx, f.store); err != nil {
-		return r, err
+func (f Fleet) roster(ctx context.Context) (roster, error) {
+	live, err := fleet.Workers(ctx, f.store)
+	if err != nil {
+		return roster{}, err
 	}
+	return f.rosterAround(ctx, live)
+}
+
+func (f Fleet) rosterAround(ctx context.Context, live []fleet.Worker) (r roster, err error) {
+	r.live = live
 	if r.lost, err = fleet.LostWorkers(ctx, f.store); err != nil {
 		return r, err
 	}
-	if r.warning, err = conditionWarning(f.store.Condition(ctx, f.store.Fleet())); err != nil {
+	if r.redis, err = conditionOf(f.store.Condition(ctx, f.store.Fleet())); err != nil {
 		return r, err
 	}
-	r.isReadOnly = isReadOnly(r.warning)
-	if r.isReadOnly && len(r.lost) > 0 {
+	if r.redis.isReadOnly && len(r.lost) > 0 {
 		r.pardonSilenced()
 	}
 	return r, nil
@@ -67,16 +71,15 @@ func (r roster) missed() (missed []fleet.Worker) {
 	return missed
 }
 
-func (r roster) listLost() []Worker {
-	list, missed := listWorkers(r.lost), r.missed()
+func listLost(workers, missed []fleet.Worker) []Worker {
+	list := listWorkers(workers)
 	for i, lost := range list {
 		list[i].Replaced = !slices.ContainsFunc(missed, func(w fleet.Worker) bool { return w.ID == lost.ID })
 	}
 	return list
 }
 
-func (r roster) lostWarning() []string {
-	missed := r.missed()
+func lostWarning(missed []fleet.Worker) []string {
 	if len(missed) == 0 {
 		return nil
 	}
@@ -95,6 +98,6 @@ func (f Fleet) workersOf(ctx context.Context, aggregate string) ([]fleet.Worker,
 	if found := handling(live, aggregate); err != nil || len(found) > 0 {
 		return found, err
 	}
-	r, err := f.roster(ctx)
+	r, err := f.rosterAround(ctx, live)
 	return handling(r.live, aggregate), err
 }

@@ -132,10 +132,11 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	missed := workers.missed()
 	status := Status{
-		Warnings:    slices.Concat(workers.warning, workers.lostWarning()),
-		LostWorkers: workers.listLost(),
-		ReadOnly:    workers.isReadOnly,
+		Warnings:    slices.Concat(workers.redis.warnings, lostWarning(missed)),
+		LostWorkers: listLost(workers.lost, missed),
+		ReadOnly:    workers.redis.isReadOnly,
 		Namespace:   f.store.Namespace(),
 		Workers:     listWorkers(workers.live),
 		Aggregates:  make([]Aggregate, len(names)),
@@ -153,7 +154,7 @@ func (f Fleet) Status(ctx context.Context) (Status, error) {
 	if err := group.Wait(); err != nil {
 		return Status{}, err
 	}
-	if workers.isReadOnly {
+	if workers.redis.isReadOnly {
 		status.blameRedis()
 	}
 	return status, nil
@@ -168,7 +169,7 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (
 	if err != nil {
 		return Aggregate{}, err
 	}
-	shardWarning, shardErr := f.shardWarning(ctx, name)
+	shard, shardErr := f.shardCondition(ctx, name)
 	var audit *Audit
 	totals := stats.Audits
 	if totals.Counts != nil {
@@ -190,7 +191,7 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (
 		LastError:     stats.LastError,
 		EventsTotal:   stats.Events,
 		RebuildsTotal: stats.Rebuilds,
-		Warnings:      slices.Concat(shardWarning, standbyWarning(name, workers), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
+		Warnings:      slices.Concat(shard.warnings, standbyWarning(name, workers), warningsOf(stats), disagreement(name, workers), auditWarning(totals.LastWrong)),
 		Lanes:         Lanes{Awaited: stats.DueAwaited, Events: stats.DueEvents, Retries: stats.DueRetries, Bulk: stats.DueBulk, Tenants: stats.DueTenants},
 		Unretried:     unretriedOf(stats),
 		Unproved:      unprovedOf(stats.Proof),
@@ -200,7 +201,7 @@ func (f Fleet) count(ctx context.Context, name string, workers []fleet.Worker) (
 		a.LastVoid = &Void{At: stats.Voided.At.UTC(), Cause: stats.Voided.Cause}
 	}
 	a.Health = healthOf(a, stats.BreakerError != "")
-	if isReadOnly(shardWarning) {
+	if shard.isReadOnly {
 		a.blameRedis()
 	}
 	return a, shardErr
