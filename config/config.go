@@ -53,12 +53,14 @@ type Aggregate struct {
 	// only the empty one.
 	NoKey bool
 	// Revision is a hash of what the handler computes: its query, args and
-	// result, or its method and URL. In args and URLs a ${NAME} counts by its
-	// name, so that rotating a secret leaves the revision alone.
+	// result, or its method and URL. In args and URLs a ${NAME} counts by its name.
 	Revision string
 	// Variant is a like hash of what else bears on the results: the name of its
 	// database, or its headers and absent statuses.
 	Variant string
+	// Origin is a like hash of what variables may bring: its args and settings, or
+	// its request less what says who asks. It is empty for a handler with no result.
+	Origin string
 }
 
 // Code says that an aggregate is followed by the statements that its code reports.

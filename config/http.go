@@ -52,6 +52,9 @@ func readHTTP(n node, a *Aggregate, fillable []string) {
 	a.Revision = revision(slices.Concat([][]string{{"http", h.Method, strings.TrimSpace(url.written())}},
 		ifSet(body.given(), "body", body.written()), ifSet(h.NoResult, "none"), ifSet(h.BatchSize > 0, "batch"), ifSet(a.Code != nil, "follow"))...)
 	a.Variant = revision(writtenHeaders(headers), []string{fmt.Sprint(h.Absent == nil, slices.Sorted(slices.Values(h.Absent)))})
+	if n.r.faultCount == before && !h.NoResult {
+		a.Origin = httpOrigin(url, headers, body)
+	}
 }
 
 func checkEndpoint(h *HTTP, url, body node) {

@@ -58,8 +58,9 @@ func TestEveryFieldIsRead(t *testing.T) {
 				Leading: true, Lazy: true, Public: true,
 				FairBy: "{contest}", AbsentTTL: new(10 * time.Second), Concurrency: 4, MaxAttempts: 5, MaxRequested: 500, MaxSize: 512 << 10, Warm: []string{"1", "2"},
 			},
-			Revision: "9171caebe90eb8c9", // pinned: a release that changed either would rebuild every key
+			Revision: "9171caebe90eb8c9", // pinned: a release that changed any of these would rebuild every key
 			Variant:  "ad29886a15a98a5b",
+			Origin:   "c293ff7eb61b9850",
 		}, {
 			Name: "report",
 			HTTP: &config.HTTP{
@@ -68,6 +69,7 @@ func TestEveryFieldIsRead(t *testing.T) {
 			},
 			Revision: "810b366b5090b28a",
 			Variant:  "0aa62160e4c95ef8",
+			Origin:   "f7ceb018bb564545",
 		}},
 		Routes: []config.Route{{
 			Name: "solves", Stream: "scoreboard.events",

@@ -58,6 +58,9 @@ func readSQL(n node, a *Aggregate, fillable []string) {
 		ifSet(settings.given(), writtenSettings...), ifSet(q.Tags != "", "tags", q.Tags), ifSet(batch.given(), "batch", q.BatchKey), ifSet(q.Follow, "follow"),
 		ifSet(isAlone, "alone"))...)
 	a.Variant = revision([]string{q.Database})
+	if !a.HasNoResult() {
+		a.Origin = sqlOrigin(q)
+	}
 }
 
 // warnOfMixedKeys reports whether the handler will give each key of a batch a query of its own.

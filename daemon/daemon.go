@@ -10,6 +10,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
@@ -33,8 +35,7 @@ type Daemon struct {
 	databases *parts.Databases
 	worker    *worker.Worker
 	router    *routes.Router
-	relays    []*relay.Relay
-	relayOf   map[string]*relay.Relay // by database
+	relays    map[string]*relay.Relay // by database
 
 	// For followed handlers:
 	pools map[string]*pgxpool.Pool
@@ -54,7 +55,7 @@ func New(rdb redis.UniversalClient, file *config.File, opts worker.Options) (*Da
 	if opts.Finder == nil {
 		opts.Finder = databases.Finder.Find
 	}
-	d := &Daemon{file: file, databases: databases, relayOf: map[string]*relay.Relay{}, pools: map[string]*pgxpool.Pool{}}
+	d := &Daemon{file: file, databases: databases, relays: map[string]*relay.Relay{}, pools: map[string]*pgxpool.Pool{}}
 	if d.worker, err = worker.New(rdb, opts); err == nil {
 		c := client.New(rdb, client.Namespace(opts.Namespace), client.WaitReplicas(opts.WaitReplicas))
 		err = errors.Join(d.addRoutes(c, file, opts), d.addRelays(c, file, opts), d.addAggregates(file))
@@ -84,8 +85,7 @@ func (d *Daemon) addRelays(c *client.Client, file *config.File, opts worker.Opti
 		faults = errors.Join(faults, err)
 		if hasOutbox {
 			to := relay.Destination{Store: store.New(c.Redis(), c.Namespace()), Emit: c.Emit}
-			d.relayOf[db.Name] = relay.New(db.Name, d.databases.Primaries[db.Name], spec, d.databases.Finder, to, opts.Logger)
-			d.relays = append(d.relays, d.relayOf[db.Name])
+			d.relays[db.Name] = relay.New(db.Name, d.databases.Primaries[db.Name], spec, d.databases.Finder, to, opts.Logger)
 		}
 	}
 	return faults
@@ -140,8 +140,8 @@ func (d *Daemon) Run(ctx context.Context) error {
 // Ready returns nil while the Daemon runs and changes flow, or else the reason.
 func (d *Daemon) Ready() error {
 	err := cmp.Or(d.worker.Ready(), d.router.Ready())
-	for _, r := range d.relays {
-		err = cmp.Or(err, r.Ready())
+	for _, name := range slices.Sorted(maps.Keys(d.relays)) {
+		err = cmp.Or(err, d.relays[name].Ready())
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -32,7 +33,7 @@ func (d *Daemon) Follow(aggregate string, h handlers.Handler, policies ...worker
 }
 
 func (d *Daemon) followed(a config.Aggregate, code parts.Reporting) handlers.Handler {
-	return parts.Followed(code, d.relayOf[a.Code.Database])
+	return parts.Followed(code, d.relays[a.Code.Database])
 }
 
 // Pool returns a pool on the primary of the file's database, for followed handlers. It refuses a statement
@@ -72,8 +73,26 @@ func (d *Daemon) close() {
 	for _, db := range d.dbs {
 		_ = db.Close()
 	}
-	for _, pool := range d.pools {
-		go pool.Close() // which waits for a handler that has hung with a connection
-	}
+	d.closePools()
 	d.databases.Close()
+}
+
+// closePools gives up on a pool that waits for a hung handler's connection. That one closes when the handler returns.
+func (d *Daemon) closePools() {
+	const patience = time.Second
+	closed := make(chan struct{}, len(d.pools))
+	for _, pool := range d.pools {
+		go func() {
+			pool.Close()
+			closed <- struct{}{}
+		}()
+	}
+	tooLate := time.After(patience)
+	for range d.pools {
+		select {
+		case <-closed:
+		case <-tooLate:
+			return
+		}
+	}
 }

@@ -138,8 +138,8 @@ func Revision(revision string) Policy { return func(s *settings) { s.def.Revisio
 // the first time has none on values that an earlier release of Settle has stored.
 func Variant(variant string) Policy { return func(s *settings) { s.variant = variant } }
 
-// Origin says where the handler gets its results, such as a URL's host and path. A change has the
-// effect of a new [Revision]. Only a digest is stored.
+// Origin names what the handler takes from its environment, such as an endpoint's address. A change
+// has the effect of a new [Revision]. Only a digest is stored.
 func Origin(where string) Policy { return func(s *settings) { s.def.Origin = store.Digest(where) } }
 
 // Source names the database that the handler reads. The worker calls identify every few seconds, once

@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
+	"maps"
 	"net/http"
-	"regexp"
 	"slices"
 
 	"github.com/settle/settle/config"
@@ -42,36 +42,27 @@ func HasSideEffects(a config.Aggregate) bool {
 	return a.HasNoResult() || mayWrite && a.Policy.Audit == 0
 }
 
-// Policies returns those of an aggregate, given the relays of its process.
-func (d *Databases) Policies(a config.Aggregate, relays []*relay.Relay) ([]worker.Policy, error) {
+// Policies returns those of an aggregate, given the relays of its process by their databases.
+func (d *Databases) Policies(a config.Aggregate, relays map[string]*relay.Relay) ([]worker.Policy, error) {
 	policies := policiesOf(a)
-	switch {
-	case a.HasNoResult(): // it keeps nothing of where it has been
-	case a.SQL != nil:
+	if a.SQL != nil && !a.HasNoResult() {
 		db := d.Primaries[a.SQL.Database]
 		policies = append(policies, worker.Source(db.Address, db.Identity))
-	case a.HTTP != nil:
-		policies = append(policies, worker.Origin(withoutSecrets(string(a.HTTP.URL))))
 	}
 	if warm := a.Policy.WarmQuery; warm != nil {
 		policies = append(policies, warmPolicy(d.Primaries[warm.Database], warm.Query))
 	}
-	feeding := slices.DeleteFunc(slices.Clone(relays), func(r *relay.Relay) bool { return !r.Feeds(a.Name) })
+	var feeding []*relay.Relay
+	for _, name := range slices.Sorted(maps.Keys(relays)) {
+		if relays[name].Feeds(a.Name) {
+			feeding = append(feeding, relays[name])
+		}
+	}
 	if len(feeding) == 0 {
 		return policies, nil
 	}
 	vet, err := vetPolicy(a, feeding)
 	return append(policies, vet), err
-}
-
-var hostAndPath = regexp.MustCompile(`^[^/]*//(?:[^/?#]*@)?([^?#]*)`)
-
-// withoutSecrets leaves a URL's host and path, so that a new password or token rebuilds nothing.
-func withoutSecrets(template string) string {
-	if parts := hostAndPath.FindStringSubmatch(template); parts != nil {
-		return parts[1]
-	}
-	return ""
 }
 
 // policiesOf names only what the file sets, so that the defaults stay the worker's.
@@ -83,6 +74,7 @@ func policiesOf(a config.Aggregate) []worker.Policy {
 			policies = append(policies, policy)
 		}
 	}
+	add(a.Origin != "", worker.Origin(a.Origin))
 	add(a.NoKey, worker.NoKey())
 	add(!a.NoKey && a.KeyPattern != "", worker.KeyPattern(a.KeyPattern))
 	add(p.Public, worker.Public())

@@ -16,7 +16,7 @@ type Definition struct {
 	state.Policy // a change invalidates nothing
 
 	Revision string `json:"revision"`         // what the handler computes; a change invalidates the aggregate
-	Origin   string `json:"origin,omitempty"` // a digest of where its endpoint is; a change does too
+	Origin   string `json:"origin,omitempty"` // a digest of where its endpoint is, and of what it is given; a change does too
 	Wiring   Wiring `json:"wiring,omitzero"`  // a change invalidates its dependents too
 
 	Timeout    state.Millis `json:"timeout"`

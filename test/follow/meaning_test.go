@@ -87,3 +87,16 @@ func TestALookupThatForcedRowSecurityBlindsInvalidatesAll(t *testing.T) {
 	run("insert into lines values (5)")
 	require.Equal(t, "1", s.settled("a", "1"))
 }
+
+func TestANewValueOfAVariableIsMadeGood(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.Postgres(t), sales, `aggregates: {a: {sql: {database: main, follow: true, result: value,
+  args: ['{key}', '${RATE:-1}'], query: 'select sum(cents) * $2::int from sales where shop = $1'}}}`).install()
+	daemon := s.start()
+	require.Equal(t, "5", s.settled("a", "1"))
+
+	daemon.Stop()
+	daemon.Env = []string{"RATE=3"}
+	daemon.Start()
+	s.awaitValue("a", "1", "15")
+}
