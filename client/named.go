@@ -131,12 +131,16 @@ func (t *tail) checkOverdue(ctx context.Context) error {
 		case v == nil:
 			err = t.askFor(ctx, key)
 		default:
-			t.mu.Lock()
-			t.notifyNamed(t.stateOf(key, v))
-			t.mu.Unlock()
 			if v.IsUnnoted {
 				unnoted, v.IsUnnoted = append(unnoted, key), false
 			}
+			if v.IsDormant { // it may be of any age, and a rebuild that changes nothing sends no notice
+				v = nil
+				break
+			}
+			t.mu.Lock()
+			t.notifyNamed(t.stateOf(key, v))
+			t.mu.Unlock()
 			least = min(least, v.Life.TTL/10)
 			if v.Life.Ending() {
 				err = queue.Of(t.store, t.aggregate).Prolong(ctx, key, v)

@@ -7,19 +7,25 @@ import (
 
 	"github.com/settle/settle/event"
 	"github.com/settle/settle/internal/state"
+	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
 )
 
 // replay yields what came between the cursor to resume from and the live updates.
 func (w *watcher) replay(ctx context.Context, aggregate string, live state.ID) error {
+	// A key that has gone dormant while the watcher was away has left no notice of its change.
+	hasDormant, err := queue.Of(w.client.store, aggregate).HasDormant(ctx, w.prefix)
+	if err != nil {
+		return err
+	}
 	from, isCursor := state.ParseID(w.resume)
+	canReplay := isCursor && !hasDormant
 	for first := true; first || from.Before(live); first = false {
 		var (
 			notices []values.Notice
-			gap     = !isCursor
-			err     error
+			gap     = !canReplay
 		)
-		if isCursor {
+		if canReplay {
 			if notices, gap, err = values.Notices(ctx, w.client.store, aggregate, from); err != nil {
 				return err
 			}

@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -12,7 +10,6 @@ import (
 	"github.com/settle/settle/internal/base/wake"
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
-	"github.com/settle/settle/internal/store/queue"
 	"github.com/settle/settle/internal/store/values"
 )
 
@@ -66,7 +63,11 @@ func (w *watcher) follow(ctx context.Context, aggregate string, keys []string) (
 	var found []*values.Value
 	flight.Aside(func() { found, err = values.Peek(ctx, c.store, aggregate, keys) })
 	for i := 0; i < len(keys) && err == nil; i++ {
-		if held := w.versions[Ref{aggregate, keys[i]}]; found[i] != nil && found[i].Version > held {
+		switch held := w.versions[Ref{aggregate, keys[i]}]; {
+		case found[i] == nil || found[i].Version <= held:
+		case found[i].IsDormant:
+			t.notifyOnceAwake(keys[i])
+		default:
 			w.mailbox.put(t.stateOf(keys[i], found[i]))
 		}
 		t.plan(keys[i], found[i], 0)
@@ -131,25 +132,6 @@ func (c *Client) runTail(ctx context.Context, t *tail) {
 			checked = time.Now()
 		}
 	}
-}
-
-func (t *tail) keepPrefixesAwake(ctx context.Context) {
-	if t.proof == nil || t.proof.DormantAfter == 0 || time.Since(t.noted) < state.NoteReadsEvery(t.proof.DormantAfter).Duration() {
-		return
-	}
-	t.mu.Lock()
-	prefixes := slices.Collect(maps.Values(t.whole))
-	t.mu.Unlock()
-	if prefixes != nil && t.noteWatches(ctx, prefixes) == nil {
-		t.noted = time.Now()
-	}
-}
-
-func (t *tail) noteWatches(ctx context.Context, prefixes []string) error {
-	if proof, err := t.store.Proof(ctx, t.aggregate); err != nil || proof.DormantAfter == 0 {
-		return nil //nolint:nilerr // keepPrefixesAwake does it once there is a proof
-	}
-	return queue.Of(t.store, t.aggregate).NoteWatches(ctx, prefixes)
 }
 
 // pace is how often the tail looks with no news.

@@ -2,6 +2,8 @@ package worker_test
 
 import (
 	"context"
+	"fmt"
+	"iter"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -101,6 +103,111 @@ func TestAWatchedKeyDoesNotGoDormant(t *testing.T) {
 		f.emit(event.Invalidation{All: true})
 		time.Sleep(400 * ms)
 		require.Equal(f, []string{"7", "7", "0"}, []string{string(f.stored("named").Data), string(f.stored("org/1").Data), string(f.stored("other").Data)})
+	})
+}
+
+// collect runs a watch until the test ends, and returns the updates that have come so far.
+func collect(f *fleet, watch iter.Seq2[client.Update, error]) (soFar func() []client.Update) {
+	updates := make(chan client.Update, 100)
+	go func() {
+		for update := range watch {
+			updates <- update
+		}
+	}()
+	return func() (found []client.Update) {
+		time.Sleep(dormantAfter)
+		for len(updates) > 0 {
+			found = append(found, <-updates)
+		}
+		return found
+	}
+}
+
+func TestAPrefixWatcherThatResumesIsResetIfAKeyHasGoneDormant(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		s := new(source)
+		f.start(s, dozing)
+		f.get(board, "org/1")
+		var cursor string
+		brief, cancel := context.WithCancel(f.Context())
+		for range f.client.Watch(brief, board, client.OnReady(func(at string) { cursor = at; cancel() })) { //nolint:revive // it only wants the cursor
+		}
+		resumed := func(prefix string) []client.Update {
+			return collect(f, f.client.Watch(f.Context(), board, client.WithPrefix(prefix), client.Resume(cursor)))()
+		}
+		time.Sleep(3 * dormantAfter)
+		f.invalidate("org/1")
+		time.Sleep(time.Second)
+
+		require.Empty(f, resumed("other/"))
+		updates := resumed("org/")
+		require.Len(f, updates, 1)
+		require.True(f, updates[0].Reset)
+		f.get(board, "org/1")
+		require.Empty(f, resumed("org/"), "the key is awake, and has not changed")
+	})
+}
+
+func TestAPrefixWatcherThatWasCutOffIsResetIfAKeyHasGoneDormant(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		f.start(new(source), dozing)
+		f.get(board, "k")
+		var cut atomic.Bool
+		rdb := f.cuttableRedis(&cut)
+		defer rdb.Close()
+		updates := collect(f, client.New(rdb).Watch(f.Context(), board))
+		require.Empty(f, updates())
+
+		cut.Store(true)
+		time.Sleep(3 * dormantAfter)
+		f.invalidate("k")
+		time.Sleep(time.Second)
+		require.Equal(f, "dormant", f.state("k").State)
+		cut.Store(false)
+		found := updates()
+		require.Len(f, found, 1)
+		require.True(f, found[0].Reset)
+	})
+}
+
+func TestAWatchOfADormantKeyBeginsWithItsRebuiltValue(t *testing.T) {
+	for name, number := range map[string]int64{"changed": 7, "unchanged": 0} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fleet) {
+				s := new(source)
+				f.start(s, dozing)
+				f.get(board, "k")
+				time.Sleep(2 * dormantAfter)
+				s.number.Store(number)
+				f.invalidate("k")
+				time.Sleep(time.Minute)
+
+				updates := collect(f, f.client.WatchKeys(f.Context(), []client.Ref{{Aggregate: board, Key: "k"}}, client.WithValues()))()
+				require.Len(f, updates, 1)
+				require.Equal(f, fmt.Sprint(number), string(updates[0].Data))
+				require.EqualValues(f, 2, s.runs.Load())
+			})
+		})
+	}
+}
+
+func TestADependentHearsOfAChangeThatWasUndoneWhileItsSourceWasDormant(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		var number atomic.Int64
+		f.startWith(func(w *worker.Worker) {
+			w.Handle(board, copyOf(&number), dozing, worker.OnChange(event.Target{Aggregate: "twin", Key: "{key}"}))
+			w.Handle("twin", copyOf(&number))
+		})
+		f.get(board, "k")
+		time.Sleep(2 * dormantAfter)
+		number.Store(7)
+		f.invalidate("k")
+		require.Equal(f, "7", string(f.get("twin", "k", client.Settled()).Data))
+
+		number.Store(0)
+		f.get(board, "k")
+		f.invalidate("k")
+		require.Equal(f, "0", string(f.get("twin", "k", client.Settled()).Data))
 	})
 }
 

@@ -81,13 +81,18 @@ func (c cuttable) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+func (f *fleet) cuttableRedis(cut *atomic.Bool) *redis.Client {
+	like := f.rdb.Options()
+	return redis.NewClient(&redis.Options{Addr: like.Addr, PoolSize: like.PoolSize, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := like.Dialer(ctx, network, addr)
+		return cuttable{conn, cut}, err
+	}})
+}
+
 func (f *fleet) startWith(handle func(*worker.Worker)) *member {
 	f.Helper()
-	m, like := new(member), f.rdb.Options()
-	rdb := redis.NewClient(&redis.Options{Addr: like.Addr, PoolSize: like.PoolSize, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := like.Dialer(ctx, network, addr)
-		return cuttable{conn, &m.cut}, err
-	}})
+	m := new(member)
+	rdb := f.cuttableRedis(&m.cut)
 	if f.hook != nil {
 		rdb.AddHook(f.hook)
 	}

@@ -42,6 +42,26 @@ func HasSideEffects(a config.Aggregate) bool {
 	return a.HasNoResult() || mayWrite && a.Policy.Audit == 0
 }
 
+// mayLeadToSideEffects looks through on_change, and takes an aggregate of another process for one that has them.
+func mayLeadToSideEffects(file *config.File, aggregate string) bool {
+	reached := []string{aggregate}
+	for next := 0; next < len(reached); next++ {
+		if isTagOfAny := reached[next] == ""; isTagOfAny { // which finds only stored keys anyway
+			continue
+		}
+		i := slices.IndexFunc(file.Aggregates, func(a config.Aggregate) bool { return a.Name == reached[next] })
+		if i < 0 || HasSideEffects(file.Aggregates[i]) {
+			return true
+		}
+		for _, target := range file.Aggregates[i].OnChange {
+			if !slices.Contains(reached, target.Aggregate) {
+				reached = append(reached, target.Aggregate)
+			}
+		}
+	}
+	return false
+}
+
 // Policies returns those of an aggregate, given the relays of its process by their databases.
 func (d *Databases) Policies(a config.Aggregate, relays map[string]*relay.Relay) ([]worker.Policy, error) {
 	policies := policiesOf(a)

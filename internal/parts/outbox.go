@@ -52,6 +52,7 @@ func patternOf(a config.Aggregate) string {
 // FollowQuery returns an aggregate's SQL as the package follow takes it.
 func FollowQuery(file *config.File, a config.Aggregate) follow.Query {
 	q := queryOf(a)
+	q.NeedsEachKey = mayLeadToSideEffects(file, a.Name)
 	q.OnReplica = slices.ContainsFunc(file.Databases, func(db config.Database) bool {
 		return db.Name == a.SQL.Database && db.Replica != "" && db.Replica != db.URL
 	})
@@ -61,7 +62,7 @@ func FollowQuery(file *config.File, a config.Aggregate) follow.Query {
 func queryOf(a config.Aggregate) follow.Query {
 	return follow.Query{
 		Aggregate: a.Name, Text: a.SQL.Query, Args: Reveal(a.SQL.Args), Settings: revealEach(a.SQL.Settings),
-		KeyPattern: patternOf(a), Accept: a.SQL.Accept, Refreshes: a.Policy.Refresh > 0,
+		KeyPattern: patternOf(a), Accept: a.SQL.Accept, Refreshes: a.Policy.Refresh > 0, HasDependents: len(a.OnChange) > 0,
 	}
 }
 

@@ -7,6 +7,12 @@ package state
 // NoteReadsEvery is how often a key's readers say that they are there.
 func NoteReadsEvery(dormantAfter Millis) Millis { return dormantAfter / 4 }
 
+// WatchLasts is how long a prefix counts as watched once a watcher has said so.
+func WatchLasts(dormantAfter Millis) Millis {
+	const slack = 3000 // for a watcher that looks only once a second
+	return dormantAfter + slack
+}
+
 // IsUnnoted reports whether a reader should call NoteRead.
 func (r *Record) IsUnnoted(now Time, dormantAfter Millis) bool {
 	return r.Value.IsOutdated || dormantAfter != 0 && now.Sub(r.LastRead) > NoteReadsEvery(dormantAfter)

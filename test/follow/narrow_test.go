@@ -110,6 +110,49 @@ func TestARowReachesOnlyTheRangesThatHoldIt(t *testing.T) {
 	})
 }
 
+func TestARangeReachesADependentWhoseSourceIsNotStored(t *testing.T) {
+	t.Parallel()
+	const shape = `debounce: 0s, key_pattern: '(?P<k>\d)/(?P<m>\d)',
+    sql: {database: main, result: value, args: ['{k}', '{m}'], query: 'select count(*) from sales where shop = $1 and cents >= $2'`
+	s := newSite(t, testenv.Postgres(t), sales, `aggregates:
+  a: {on_change: [{aggregate: b, key: '{key}'}], `+shape+`, follow: true}}
+  b: {`+shape+`}}`).install()
+	s.start()
+	s.wait()
+	require.Equal(t, "0", s.settled("b", "1/7"))
+	s.db.MustExec("insert into sales values (1, 8)")
+	require.Equal(t, "1", s.settled("b", "1/7"))
+}
+
+func TestABulkChangeReachesSideEffectsKeyByKey(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, testenv.Postgres(t), "create table users (id int); create table called (id text)", `aggregates:
+  a:
+    sql: {database: main, follow: true, args: ['{keys}'], batch: {key: id}, query: 'select id from users where id = any($1)'}
+    on_change: [{aggregate: hook, key: '{key}'}]
+  hook:
+    sql: {database: main, result: none, args: ['{keys}'], batch: {}, query: 'insert into called select unnest($1::text[])'}`).install()
+	s.start()
+	s.wait()
+	s.rebuildsFor("insert into users select generate_series(1, 4500)")
+	require.EqualValues(t, 4500, s.db.Int("select count(distinct id) from called"))
+}
+
+func TestATriggerNamesAnyNumberOfKeysThatLeadToSideEffects(t *testing.T) {
+	t.Parallel()
+	const keys = 100_001
+	s := newSite(t, testenv.Postgres(t), "create table users (id int); create table orders (id int); create table hits (id int)", `
+aggregates:
+  users: {sql: {database: main, follow: true, args: ['{key}'], query: 'select id from users where id = $1'}, on_change: [{aggregate: hook, key: '{key}'}]}
+  hook: {sql: {database: main, result: none, args: ['{key}'], query: 'select $1::int'}}
+  hits: {sql: {database: main, follow: true, args: ['{key}'], query: 'select id from hits where id = $1'}}
+outbox: [{database: main, triggers: [{table: orders, invalidate: [{aggregate: hook, key: '{id}'}]}]}]`).install()
+	for table, want := range map[string]int{"users": keys, "orders": keys, "hits": 1} {
+		s.db.MustExec(fmt.Sprintf("truncate settle_outbox; insert into %s select generate_series(1, %d)", table, keys))
+		require.EqualValues(t, want, s.db.Int("select count(*) from settle_outbox"), table)
+	}
+}
+
 func TestABulkChangeIsNotBuiltKeyByKeyAndItsWasteShows(t *testing.T) {
 	t.Parallel()
 	inBothModes(t, func(t *testing.T, db *testenv.Database, databases string) {

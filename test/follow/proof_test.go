@@ -224,9 +224,13 @@ func TestG13AnyChangeOfMeaningVoidsAndNoOtherMigration(t *testing.T) {
 	db.MustExec("vacuum freeze")
 	require.Equal(t, before, rebuildsOf())
 
+	collation := "en-x-icu"
+	if hasICU := db.Int("select count(*) from pg_collation where collprovider = 'i'") > 0; !hasICU {
+		collation = "default"
+	}
 	for _, migration := range []string{
 		"alter type label rename value 'new' to 'fresh'", "alter type address rename attribute zip to postcode", "alter type size add value 'l'",
-		"alter view offers rename column cents to amount", `alter table people alter name type text collate "en-x-icu"`,
+		"alter view offers rename column cents to amount", `alter table people alter name type text collate "` + collation + `"`,
 		"alter text search configuration site alter mapping for asciiword with english_stem", "grant payroll to pg_monitor",
 		"alter role settle set timezone = 'Asia/Tokyo'",
 	} {

@@ -50,6 +50,9 @@ type scope struct {
 	parent *scope
 	params []value // $1 and so on
 	role   oid     // whose row security holds
+	// callCollation is set in a function whose call has another than the default. Its parameters take that
+	// on, which the tree of its body does not show.
+	callCollation oid
 
 	fromItems  map[int64]*fromItem
 	values     map[*pgtree.Node]value
@@ -102,7 +105,7 @@ func (a *analysis) failOnUnknown(format string, args ...any) {
 
 func (s *scope) child(node *pgtree.Node) *scope {
 	return &scope{
-		analysis: s.analysis, node: node, parent: s, params: s.params, role: s.role,
+		analysis: s.analysis, node: node, parent: s, params: s.params, role: s.role, callCollation: s.callCollation,
 		fromItems: map[int64]*fromItem{}, values: map[*pgtree.Node]value{}, subqueries: map[*pgtree.Node]*scope{},
 	}
 }

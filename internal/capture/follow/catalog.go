@@ -211,9 +211,6 @@ func (c *catalog) collation(id oid) *collation {
 	})
 }
 
-// isDeterministic reports whether only the same bytes are equal under a collation.
-func (c *catalog) isDeterministic(id oid) bool { return id == 0 || c.collation(id).isDeterministic }
-
 type policy struct {
 	isPermissive bool
 	condition    *pgtree.Node

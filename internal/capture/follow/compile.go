@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/settle/settle/internal/base/template"
@@ -15,7 +16,10 @@ import (
 // The versions of PostgreSQL whose trees this package has been tested on.
 const oldestVersion, newestVersion = 14, 18
 
-// enter takes on the settings that bear on what the query's names mean.
+// parserSettings change what a query's text means. Those of times are not taken on; see timeLiteral.
+var parserSettings = []string{"transform_null_equals", "standard_conforming_strings"}
+
+// enter takes on the settings that bear on what the query and its names mean.
 func (c *catalog) enter(settings map[string]string) {
 	c.row("select current_setting('server_version_num')::int / 10000, current_setting('server_encoding') = 'UTF8', "+isLittleEndianSQL,
 		nil, &c.version, &c.isUTF8, &c.isLittleEndian)
@@ -23,12 +27,12 @@ func (c *catalog) enter(settings map[string]string) {
 		c.fail(fmt.Errorf("the server is PostgreSQL %d, and following a query needs %d or later", c.version, oldestVersion))
 	}
 	for name, text := range settings {
-		if !database.DecidesNames(name) {
+		if !database.DecidesNames(name) && !slices.Contains(parserSettings, strings.ToLower(name)) {
 			continue
 		}
 		parsed, _ := template.Parse(text)
 		value, err := parsed.Fill(func(string) (string, error) {
-			return "", fmt.Errorf("the setting %s depends on the key, so each key could read other tables", name)
+			return "", fmt.Errorf("the setting %s depends on the key, so each key could read other rows or tables", name)
 		})
 		c.fail(err)
 		c.row("select set_config($1, $2, true)", []any{name, value}, new(string))

@@ -33,6 +33,9 @@ type Query struct {
 	Accept     []string // what cannot be followed, and need not be
 	Refreshes  bool
 	OnReplica  bool // its rebuilds run on another server, which may have other settings
+	// HasDependents rules out a Test. They hear of a prefix whether or not its keys are stored.
+	HasDependents bool
+	NeedsEachKey  bool // its changes lead to side effects
 
 	isOfCode  bool // it is a Statement
 	clockArgs []int64

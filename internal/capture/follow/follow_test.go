@@ -119,6 +119,63 @@ func TestAFilterDoesNotTellApartWhatALooseCollationHasMerged(t *testing.T) {
 	require.Equal(t, "tags(c name): the key is c", describe(d))
 }
 
+func TestAFunctionsBodyIsNotNarrowedByAnotherCollationThanItsCalls(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	if db.Int("select count(*) from pg_collation where collprovider = 'i'") == 0 {
+		t.Skip("a PostgreSQL without ICU has no such collation")
+	}
+	db.MustExec(`create collation loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+		create domain loose_text as text collate loose; create table hits (email text, kind text);
+		create function hits_of(e text, k text) returns bigint language sql stable as 'select count(*) from hits where email = e and kind = k';
+		create function views_of(e text) returns bigint language sql stable as $$ select hits_of(e, 'view') $$`)
+	const untied = "hits(email kind): all keys: no equality on a plain column ties it to the key"
+	for query, want := range map[string]string{
+		"select hits_of($1, 'view')":               "hits(email kind): if kind = 'view', the key is email",
+		`select hits_of($1, 'view' collate "C")`:   "hits(email kind): the key is email",
+		"select hits_of($1, 'view' collate loose)": untied,
+		"select views_of($1 collate loose)":        untied,
+		"select views_of($1::loose_text)":          untied,
+	} {
+		d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: query, Args: []string{"{key}"}})
+		require.NoError(t, err)
+		assert.Equal(t, want, describe(d), query)
+	}
+}
+
+func TestNoTriggerWorksOutWhatDependsOnTheSessionsZone(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec("create table visits (site int, began timestamptz, ended timestamptz, local timestamp, zone text)")
+	for condition, isFilter := range map[string]bool{
+		"age(ended, began) > '1 mon'":                   false,
+		"age(local, '2026-01-01') > '1 mon'":            true,
+		"began at time zone 'IST' > local":              false,
+		"local at time zone 'IST' > began":              false,
+		"began at time zone zone > local":               false,
+		"date_trunc('day', began, 'IST') > ended":       false,
+		"began at time zone 'Asia/Kolkata' > local":     true,
+		"began at time zone interval '5 hours' > local": true,
+		"began at time zone 'utc' > local":              db.Int("select current_setting('server_version_num')::int") < 180000,
+	} {
+		d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{Text: "select 1 from visits where site = $1 and " + condition, Args: []string{"{key}"}})
+		require.NoError(t, err)
+		assert.Equal(t, isFilter, d.Rules[0].Filter != "", condition)
+	}
+}
+
+func TestAQueryIsReadUnderItsOwnParserSettings(t *testing.T) {
+	t.Parallel()
+	db := testenv.Postgres(t)
+	db.MustExec(schema)
+	d, err := follow.Derive(t.Context(), db.DB.DB, follow.Query{
+		Text: `select 1 from i where c = $1 and day = null and note = '\101'`, Args: []string{"{key}"},
+		Settings: map[string]string{"Transform_Null_Equals": "on", "standard_conforming_strings": "off"},
+	})
+	require.NoError(t, err)
+	require.Equal(t, "i(c day note): if day is null and note = 'A', the key is c", describe(d))
+}
+
 func TestARoundedArgumentIsNotTested(t *testing.T) {
 	t.Parallel()
 	db := testenv.Postgres(t)

@@ -135,10 +135,33 @@ func (s *scope) castOf(node *pgtree.Node) *operation {
 var zonedFunction = regexp.MustCompile(`^(date_trunc|date_part|extract|date|timestamp|timestamptz|timestamptz_(pl|mi)_interval|` +
 	`(date|timestamp|timestamptz)_(lt|le|eq|ne|ge|gt)_(date|timestamp|timestamptz))$`)
 
+// hidesZone reports whether a function that is marked immutable goes by the session's time zone all the same.
+// Ages are counted in it, and it decides what a zone's abbreviation means.
+func (s *scope) hidesZone(f *function, args []*pgtree.Node) bool {
+	isOfType := func(arg *pgtree.Node, name string) bool { return s.typeOf(arg) != nil && s.typeOf(arg).knownAs == name }
+	var zone *pgtree.Node
+	switch {
+	case f.isBuiltIn("age"):
+		return !isOfType(args[0], "timestamp")
+	case f.isBuiltIn("timezone") && !isOfType(args[0], "interval"):
+		zone = args[0]
+	case len(args) == 3 && slices.ContainsFunc([]string{"date_trunc", "date_add", "date_subtract"}, f.isBuiltIn):
+		zone = args[2]
+	default:
+		return false
+	}
+	if zone.Kind() != "CONST" {
+		return true
+	}
+	const prefersOwnAbbreviations = 18 // from this version on, UTC is another time where the zone is UTC+3
+	isUTC := strings.EqualFold(zone.Text(), "UTC") && s.version < prefersOwnAbbreviations
+	return !isUTC && !strings.Contains(zone.Text(), "/")
+}
+
 func (s *scope) callOf(node *pgtree.Node) *operation {
 	const dearest = 10 // in the planner's units, in which most cost 1
 	f, args := s.function(node.Int(cmp.Or(functionFields[node.Kind()], "funcid"))), node.List("args")
-	usesZone := !f.isImmutable && f.id < firstUserOID && zonedFunction.MatchString(f.Name)
+	usesZone := !f.isImmutable && f.id < firstUserOID && zonedFunction.MatchString(f.Name) || f.isImmutable && s.hidesZone(f, args)
 	if !f.isImmutable && !usesZone || f.isVariadic || f.returnsSet || f.cost > dearest {
 		return nil
 	}
@@ -202,6 +225,10 @@ func (s *scope) compute(node *pgtree.Node) (v value) {
 // write returns nil unless each operand is a constant, or a column of the same row as row.
 func (s *scope) write(node *pgtree.Node, op *operation, row target) *formula {
 	f := &formula{isAtom: op.isAtom, needsKey: op.usesZone}
+	isCollated := node.Has("inputcollid") && node.Int("inputcollid") != 0
+	if isCollated && s.callCollation != 0 {
+		return nil
+	}
 	operands := make([]string, len(op.operands))
 	for i, operand := range op.operands {
 		t, part := s.typeOf(operand), s.value(operand).formulaFor(row)
@@ -216,7 +243,7 @@ func (s *scope) write(node *pgtree.Node, op *operation, row target) *formula {
 			operands[i] += "::" + t.quoted
 		}
 		// A row that comes from the log, or from the outbox, has lost its columns' collations.
-		if t.isCollatable && node.Has("inputcollid") && node.Int("inputcollid") != 0 {
+		if t.isCollatable && isCollated {
 			operands[i] += " collate " + s.collation(node.Int("inputcollid")).quoted
 		}
 		f.inputs, f.holes, f.needsKey = append(f.inputs, part.inputs...), append(f.holes, part.holes...), f.needsKey || part.needsKey

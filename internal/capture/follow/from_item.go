@@ -177,7 +177,7 @@ func (s *scope) readFunctions(entry *pgtree.Node) func(int64) value {
 		element := s.value(call.List("args")[0]).element()
 		return func(int64) value { return element }
 	}
-	body := s.readCall(f, call.List("args"))
+	body := s.readCall(f, call)
 	if body == nil {
 		return unknownColumn
 	}

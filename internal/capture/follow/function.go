@@ -24,7 +24,7 @@ var (
 func (s *scope) readFunction(call *pgtree.Node) value {
 	const firstCastFormat, lastCastFormat = 1, 2
 	f, args, result := s.function(call.Int("funcid")), call.List("args"), s.sqlType(call.Int("funcresulttype"))
-	if body := s.readCall(f, args); body != nil {
+	if body := s.readCall(f, call); body != nil {
 		body.readOutputs()
 		if len(body.outputs()) == 1 {
 			only := body.output(1)
@@ -50,8 +50,9 @@ func (s *scope) readFunction(call *pgtree.Node) value {
 
 // readCall reads a function's arguments and, if it is written in SQL, returns its body. The
 // caller must read the outputs that it uses.
-func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
+func (s *scope) readCall(f *function, call *pgtree.Node) *scope {
 	var params []value
+	args := call.List("args")
 	for _, arg := range args {
 		v := s.value(arg)
 		params = append(params, value{family: v.family, origins: v.origins, elements: v.elements, constant: v.constant})
@@ -80,7 +81,7 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 		s.noteClockLiterals(f.source)
 		f.isBeingRead = true
 		defer func() { f.isBeingRead = false }()
-		root := (&scope{analysis: s.analysis, params: params, role: s.analysis.role}).child(nil)
+		root := (&scope{analysis: s.analysis, params: params, role: s.analysis.role, callCollation: s.collationOf(call)}).child(nil)
 		root.value(f.defaults)
 		body := s.readQuery(f.body, root)
 		if !f.returnsSet {
@@ -89,6 +90,27 @@ func (s *scope) readCall(f *function, args []*pgtree.Node) *scope {
 		return body
 	}
 	return nil
+}
+
+// collationOf returns the callCollation of a function's body. A call in such a body may hand its own on.
+func (s *scope) collationOf(call *pgtree.Node) oid {
+	const defaultCollation = 100
+	if !call.Has("inputcollid") {
+		return s.callCollation
+	}
+	if own := call.Int("inputcollid"); own != 0 && own != defaultCollation && !s.isInLooseCall() {
+		return own
+	}
+	return s.callCollation
+}
+
+func (s *scope) isInLooseCall() bool {
+	return s.callCollation != 0 && !s.collation(s.callCollation).isDeterministic
+}
+
+// isDeterministic reports whether only the same bytes are equal under a collation.
+func (s *scope) isDeterministic(id oid) bool {
+	return id == 0 || s.collation(id).isDeterministic && !s.isInLooseCall()
 }
 
 // readAllOf reads a function of whose arguments nothing is known, as that of an operator.

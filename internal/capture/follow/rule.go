@@ -36,6 +36,8 @@ type Rule struct {
 	AnyUpdate bool     `json:"any_update,omitempty"`
 	// Filter leaves out the rows of which it is not true.
 	Filter sqltext.RowSQL `json:"filter,omitempty"`
+	// NeedsEachKey forbids a trigger to invalidate all in place of very many keys.
+	NeedsEachKey bool `json:"needs_each_key,omitempty"`
 	Route
 	Reported []string `json:"reported,omitempty"`
 	Why      string   `json:"-"` // it reaches all
@@ -122,7 +124,8 @@ func (r Rule) Covers(other Rule) bool {
 	lacksColumn := slices.ContainsFunc(other.Columns, func(column string) bool { return !slices.Contains(r.Columns, column) })
 	seesUpdates := r.AnyUpdate || !other.AnyUpdate && !lacksColumn
 	seesRows := r.Table == other.Table && (r.Filter == "" || r.Filter == other.Filter)
-	return seesRows && seesUpdates && (r.Reach == All && !r.HasLookup() || r.Digest() == other.Digest())
+	namesKeys := r.NeedsEachKey || !other.NeedsEachKey
+	return seesRows && seesUpdates && namesKeys && (r.Reach == All && !r.HasLookup() || r.Digest() == other.Digest())
 }
 
 // addRules makes a rule of each scan's paths. Those that differ only in their columns and filters become one.
@@ -131,7 +134,7 @@ func (d *Derivation) addRules(q Query, scans []*scan, keys keyLayout) {
 	places, filters := map[string]int{}, map[int][]string{}
 	for _, s := range scans {
 		for _, p := range s.paths {
-			rule := Rule{Table: s.relation.Table, Route: d.routeOf(q, p, keys)}
+			rule := Rule{Table: s.relation.Table, Route: d.routeOf(q, p, keys), NeedsEachKey: q.NeedsEachKey}
 			id := rule.Table.Quoted() + rule.Digest()
 			if _, exists := places[id]; !exists {
 				places[id], d.Rules = len(d.Rules), append(d.Rules, rule)
@@ -178,7 +181,7 @@ func (d *Derivation) routeOf(q Query, p path, keys keyLayout) Route {
 	if needsSteps {
 		route.Steps, route.Computed = p.steps, append(route.Computed, p.computed...)
 	}
-	if reach != Key {
+	if reach != Key && !q.HasDependents {
 		route.Test = q.testOf(p, text)
 	}
 	route.Computed = slices.Compact(slices.Sorted(slices.Values(route.Computed)))

@@ -103,6 +103,7 @@ func (b ruleBook) tables() (tables []*trigger.Table) {
 				i, tables = len(tables), append(tables, &trigger.Table{Schema: rule.Table.Schema, Name: rule.Table.Name, IsFollowed: true})
 			}
 			tables[i].Rules = append(tables[i].Rules, triggerRuleOf(aggregate, rule))
+			tables[i].NeedsEachKey = tables[i].NeedsEachKey || rule.NeedsEachKey
 		}
 	}
 	slices.SortFunc(tables, func(a, b *trigger.Table) int { return cmp.Compare(a.String(), b.String()) })

@@ -58,8 +58,12 @@ func (r *Relay) isFlooded(ctx context.Context, aggregate string, keys int) bool 
 	defer r.floods.mu.Unlock()
 	b := r.floods.bulks[aggregate]
 	if b == nil || time.Since(b.last) > bulkPause {
-		stored, canVoid, err := queue.Of(r.store, aggregate).CountForVoid(ctx)
-		if err != nil || !canVoid {
+		q := queue.Of(r.store, aggregate)
+		if needsEachKey, err := q.LeadsToSideEffects(ctx); needsEachKey || err != nil {
+			return false
+		}
+		stored, err := q.CountKeys(ctx)
+		if err != nil {
 			return false
 		}
 		b = &bulk{stored: stored}

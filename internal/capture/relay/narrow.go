@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/settle/settle/event"
-	"github.com/settle/settle/internal/base/wire"
 	"github.com/settle/settle/internal/capture/follow"
 	"github.com/settle/settle/internal/capture/install"
 	"github.com/settle/settle/internal/capture/lookup"
@@ -15,9 +14,6 @@ import (
 
 // mostCandidates bounds the stored keys that one batch of rows is tested against.
 const mostCandidates = 5000
-
-// narrowedTag is on each key that only a test finds. No prefix is passed on to its dependents, so they must hear when its value ends.
-const narrowedTag = wire.OwnTag + "tested"
 
 // narrow replaces what a route has reached with those of its stored keys that pass its test. It leaves it be if it cannot.
 //

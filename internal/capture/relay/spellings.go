@@ -47,9 +47,6 @@ func (r *Relay) Vet(ctx context.Context, aggregate, key string, tags []string) (
 			return nil, fmt.Errorf("looking for new partitions in %s: %w", r.name, err)
 		}
 	}
-	if len(found.Tested[aggregate]) > 0 {
-		tags = append(tags, narrowedTag)
-	}
 	return found.Forms[aggregate].Vet(key, tags)
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/settle/settle/internal/capture/keyform"
@@ -58,17 +59,20 @@ func image(row string, rule Rule) string {
 // body is the function's source. It finds each rule's texts first, and writes them afterwards: a
 // block that catches errors costs a transaction ID only if it writes.
 func (t *Table) body() string {
-	var declarations, variables, onRow, onInsert, onDelete, onUpdate, writes, areTooMany []string
+	var declarations, variables, onRow, onInsert, onDelete, onUpdate, writes []string
+	var orTooMany strings.Builder
 	isLost, foundBy := "tg_op = 'TRUNCATE'", map[string]string{}
 	for _, route := range groupBy(t.Rules, Rule.route) {
 		for _, alike := range groupBy(route, Rule.work) {
 			rule, found := alike[0], fmt.Sprint("found", len(variables)+1)
 			foundBy[rule.work()], variables, declarations = found, append(variables, found), append(declarations, found+" text[];")
-			onRow, onUpdate = append(onRow, foundInRow(found, rule)), append(onUpdate, bounded(foundInUpdate, found, rule))
-			areTooMany = append(areTooMany, fmt.Sprintf("cardinality(%s) = %d", found, MostTexts))
+			onRow, onUpdate = append(onRow, foundInRow(found, rule)), append(onUpdate, bounded(t.foundInUpdate, found, rule))
+			if !t.NeedsEachKey {
+				fmt.Fprintf(&orTooMany, " or cardinality(%s) = %d", found, MostTexts)
+			}
 			first := route[slices.IndexFunc(route, func(other Rule) bool { return other.Filter == rule.Filter })]
 			if first.work() == rule.work() {
-				onInsert, onDelete = append(onInsert, bounded(foundIn("new_rows"), found, rule)), append(onDelete, bounded(foundIn("old_rows"), found, rule))
+				onInsert, onDelete = append(onInsert, bounded(t.foundIn("new_rows"), found, rule)), append(onDelete, bounded(t.foundIn("old_rows"), found, rule))
 			} else { // they differ only in which UPDATEs count
 				same := found + " := " + foundBy[first.work()] + ";"
 				onInsert, onDelete = append(onInsert, same), append(onDelete, same)
@@ -107,7 +111,7 @@ declare
         is_lost := true;
     end;
 
-    if is_lost or %s then
+    if is_lost%s then
 %s        return null;
     end if;
     -- Once in a transaction is enough, since no relay sees a row before that commits. A rollback undoes the marks too.
@@ -120,7 +124,7 @@ declare
 %s    return null;
 end
 `, isLost, lines(4, declarations...), lines(12, onRow...), lines(12, onInsert...), lines(12, onDelete...), lines(12, onUpdate...),
-		strings.Join(areTooMany, " or "), lines(8, postgres.insertAll(t.Aggregates(), "cause", "")...),
+		orTooMany.String(), lines(8, postgres.insertAll(t.Aggregates(), "cause", "")...),
 		postgres.literal(t.function()+shortHash(strings.Join(writes, ""))), strings.Join(variables, ", "), mostMarks, lines(4, writes...))
 }
 
@@ -154,23 +158,30 @@ func bounded(find finder, found string, rule Rule) string {
 	return statement
 }
 
-func foundIn(rows string) finder {
+func (t *Table) limit() string {
+	if t.NeedsEachKey {
+		return "all"
+	}
+	return strconv.Itoa(MostTexts)
+}
+
+func (t *Table) foundIn(rows string) finder {
 	return func(found string, rule Rule) string {
-		return fmt.Sprintf("%s := array(select distinct %s from %s as r limit %d);", found, rule.textIn("r"), rows, MostTexts)
+		return fmt.Sprintf("%s := array(select distinct %s from %s as r limit %s);", found, rule.textIn("r"), rows, t.limit())
 	}
 }
 
 // foundInUpdate pairs old rows with new ones by their place: two that are alike have the same hash,
 // and cancel out. A join would be planned once, perhaps for one row, and then take for ever on many.
-func foundInUpdate(found string, rule Rule) string {
+func (t *Table) foundInUpdate(found string, rule Rule) string {
 	text := rule.textIn("r")
 	switch {
 	case rule.AnyUpdate:
-		return fmt.Sprintf("%s := array(select %s from old_rows as r union select %[2]s from new_rows as r limit %d);", found, text, MostTexts)
+		return fmt.Sprintf("%s := array(select %s from old_rows as r union select %[2]s from new_rows as r limit %s);", found, text, t.limit())
 	case len(rule.Columns) == 0:
 		return "null;"
 	}
 	side := fmt.Sprintf("select %s, hashtextextended(%s, row_number() over ())", text, image("r", rule))
 	return fmt.Sprintf("%s := array(select c.filled from (%s from old_rows as r union all %[2]s from new_rows as r) as c (filled, hash) "+
-		"group by c.filled having bit_xor(c.hash) <> 0 limit %d);", found, side, MostTexts)
+		"group by c.filled having bit_xor(c.hash) <> 0 limit %s);", found, side, t.limit())
 }

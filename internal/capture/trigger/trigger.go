@@ -30,6 +30,9 @@ type Table struct {
 	Schema, Name string
 	Rules        []Rule
 	IsFollowed   bool // its rules were derived; those by hand have triggers of their own
+	// NeedsEachKey lifts MostTexts, where keys may lead to side effects: an invalidation of all has those only for stored keys.
+	// A listed table always does, since the processes that share its triggers need not know their aggregates.
+	NeedsEachKey bool
 
 	specs []Spec
 }
@@ -68,7 +71,7 @@ func Tables(specs []Spec) (tables []*Table, err error) {
 		}
 		i := slices.IndexFunc(tables, func(t *Table) bool { return t.Schema == schema && t.Name == name })
 		if i < 0 {
-			i, tables = len(tables), append(tables, &Table{Schema: schema, Name: name})
+			i, tables = len(tables), append(tables, &Table{Schema: schema, Name: name, NeedsEachKey: true})
 		}
 		if err := tables[i].add(spec); err != nil {
 			return nil, fmt.Errorf("trigger on %s: %w", tables[i], err)

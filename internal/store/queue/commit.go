@@ -39,9 +39,10 @@ func (tx *transaction) commit(e *entry, ending Ending) Outcome {
 	if isChanged {
 		outcome.Kind = Stored
 		tx.notify(e, ending.Rebuild)
-		if len(r.Dependents) > 0 {
-			tx.tellDependents(delivery.BuiltField, store.JSON(r.Dependents))
-		}
+	}
+	// The dependents of a dormant key have been rebuilt without it, perhaps for a change that is undone by now.
+	if wasDormant := e.before.Value.IsOutdated; (isChanged || wasDormant) && len(r.Dependents) > 0 {
+		tx.tellDependents(delivery.BuiltField, store.JSON(r.Dependents))
 	}
 	return outcome
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/delivery"
@@ -28,16 +30,13 @@ func (tx *transaction) watched() watched {
 
 // NoteWatches is NoteReads for all the keys under some prefixes.
 func (q *Queue) NoteWatches(ctx context.Context, prefixes []string) error {
-	const (
-		mostPrefixes = 200  // past that, the whole aggregate is watched
-		slack        = 3000 // for a watcher that looks only once a second
-	)
+	const mostPrefixes = 200 // past that, the whole aggregate is watched
 	tx := q.begin()
 	if err := tx.look(ctx, watchedField); err != nil {
 		return err
 	}
 	return tx.run(ctx, nil, func() {
-		noted, until := tx.watched(), tx.now.Add(tx.definition.DormantAfter+slack)
+		noted, until := tx.watched(), tx.now.Add(state.WatchLasts(tx.definition.DormantAfter))
 		for _, prefix := range prefixes {
 			noted[prefix] = until
 		}
@@ -46,6 +45,22 @@ func (q *Queue) NoteWatches(ctx context.Context, prefixes []string) error {
 		}
 		tx.set(watchedField, store.JSON(noted))
 	})
+}
+
+// HasDormant reports whether a key under the prefix has gone without a rebuild, of which its watchers have not heard.
+func (q *Queue) HasDormant(ctx context.Context, prefix string) (bool, error) {
+	first := &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + store.Separator, Count: 1}
+	found, err := q.store.Redis().ZRangeByLex(ctx, q.keys.dormant(), first).Result()
+	return len(found) > 0, err
+}
+
+func (tx *transaction) saveDormancy(e *entry) {
+	switch was, is := e.before.Value.IsOutdated, e.Value.IsOutdated; {
+	case is && !was:
+		tx.zadd(tx.keys.dormant(), 0, e.name)
+	case was && !is:
+		tx.zrem(tx.keys.dormant(), e.name)
+	}
 }
 
 // restUnlessWatched tells dependents, since no rebuild will. If they read the key, that wakes it.

@@ -48,7 +48,7 @@ func (h Head) Fields() []any {
 // Derived lists the sets that would mislead if they outlasted the records.
 func (q *Queue) Derived() []string {
 	k := q.keys
-	return []string{k.stale(), k.failing(), k.awaited(), k.leases(), k.calls(), k.walking(), k.Walks(), k.heard()}
+	return []string{k.stale(), k.failing(), k.awaited(), k.dormant(), k.leases(), k.calls(), k.walking(), k.Walks(), k.heard()}
 }
 
 // An Import is a key, as a migration finds it.

@@ -67,13 +67,23 @@ func (q *Queue) KeysUnder(ctx context.Context, prefixes []string, most int) (key
 	return keys, true, nil
 }
 
-// CountForVoid is CountKeys. It also reports whether an invalidation of all may stand for those of keys that have no value,
-// which is not so where the handler is run for what it does.
-func (q *Queue) CountForVoid(ctx context.Context) (count int, canStandIn bool, err error) {
-	tx := q.begin()
-	if err := tx.look(ctx); err != nil {
-		return 0, false, err
+// LeadsToSideEffects reports whether the handler, or that of any aggregate which its changes reach, is run for
+// what it does. An invalidation of all then cannot stand for those of keys that have no value.
+func (q *Queue) LeadsToSideEffects(ctx context.Context) (bool, error) {
+	reached := []string{q.Aggregate}
+	for i := 0; i < len(reached); i++ {
+		tx := Of(q.store, reached[i]).begin()
+		if err := tx.look(ctx); err != nil {
+			return false, err
+		}
+		if tx.definition.SideEffects {
+			return true, nil
+		}
+		for _, dependent := range tx.definition.Wiring.Dependents {
+			if !slices.Contains(reached, dependent) {
+				reached = append(reached, dependent)
+			}
+		}
 	}
-	count, err = q.CountKeys(ctx)
-	return count, !tx.definition.SideEffects, err
+	return false, nil
 }

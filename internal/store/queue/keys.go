@@ -15,6 +15,7 @@ func (k keys) index() string   { return k.Named("keys") }    // every key that h
 func (k keys) stale() string   { return k.Named("stale") }   // by their oldest event
 func (k keys) failing() string { return k.Named("failing") } // by their last failure
 func (k keys) awaited() string { return k.Named("awaited") } // with readers waiting
+func (k keys) dormant() string { return k.Named("dormant") } // whose values have gone without a rebuild, in order
 func (k keys) tagged() string  { return k.Named("tagged") }  // each pair of a tag and a key, in order
 func (k keys) tenants() string { return k.Named("waiting:tenants") }
 

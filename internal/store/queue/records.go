@@ -51,6 +51,7 @@ func (tx *transaction) save(e *entry) {
 	tx.rescore(k.stale(), e.name, staleSince(before), staleSince(after))
 	tx.rescore(k.failing(), e.name, failedAt(before), failedAt(after))
 	tx.rescore(k.awaited(), e.name, before.Readers.Waiting, after.Readers.Waiting)
+	tx.saveDormancy(e)
 	if before.Readers.Waiting != 0 && after.Readers.Waiting == 0 {
 		tx.answered = append(tx.answered, e.name)
 	}
@@ -67,7 +68,7 @@ func (tx *transaction) save(e *entry) {
 
 // dropDamaged takes a key out of the sets that its unreadable record may have put it in. Its value goes too, so the next read builds it.
 func (tx *transaction) dropDamaged(key string) {
-	for _, set := range []string{tx.keys.stale(), tx.keys.failing(), tx.keys.awaited()} {
+	for _, set := range []string{tx.keys.stale(), tx.keys.failing(), tx.keys.awaited(), tx.keys.dormant()} {
 		tx.do("zrem", set, key) // not as a row, which could come after one that adds it again
 	}
 	tx.saveTags(key, nil)
