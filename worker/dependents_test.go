@@ -2,7 +2,6 @@ package worker_test
 
 import (
 	"context"
-	"net"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -117,31 +116,43 @@ func TestADependentWhoseStreamIsRefusedHoldsUpNoOther(t *testing.T) {
 	f.until("nothing is left", func() bool { return len(f.rdb.Keys(t.Context(), "settle:{board}:held*").Val()) == 0 })
 }
 
-// distant delays each write, as a network would.
-type distant struct{ net.Conn }
+// distant delays each round trip, as a network would. It spares subscriptions and a connection's greeting: go-redis
+// holds a mutex through those, and a bubble's clock stands still while a goroutine waits for one.
+type distant struct{}
 
-func (d distant) Write(p []byte) (int, error) {
-	time.Sleep(10 * time.Millisecond)
-	return d.Conn.Write(p)
+func (distant) travel(first redis.Cmder) {
+	if isGreeting := first.Name() == "hello" || first.Name() == "client"; !isGreeting {
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (distant) DialHook(next redis.DialHook) redis.DialHook { return next }
+
+func (d distant) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+	return func(ctx context.Context, cmd redis.Cmder) error {
+		d.travel(cmd)
+		return next(ctx, cmd)
+	}
+}
+
+func (d distant) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		d.travel(cmds[0])
+		return next(ctx, cmds)
+	}
 }
 
 func TestOnChangeKeepsUpWithRedisFarAway(t *testing.T) {
-	inBubble(t, func(near *fleet) {
-		options := *near.rdb.Options()
-		options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
-			conn, err := near.rdb.Options().Dialer(ctx, network, addr)
-			return distant{conn}, err
-		}
-		far := newFleet(near.T, redis.NewClient(&redis.Options{Addr: options.Addr, PoolSize: options.PoolSize, Dialer: options.Dialer}))
-		defer far.rdb.Close()
-		far.start(new(counter), onChange("copy"))
+	inBubble(t, func(f *fleet) {
+		f.hook = distant{}
+		f.start(new(counter), onChange("copy"))
 
 		for _, key := range numbered("", 300) {
-			near.invalidate(key)
+			f.invalidate(key)
 			time.Sleep(10 * time.Millisecond)
 		}
 		time.Sleep(500 * time.Millisecond)
-		require.EqualValues(near, 300, near.stats("copy").Backlog)
+		require.EqualValues(f, 300, f.stats("copy").Backlog)
 	})
 }
 
