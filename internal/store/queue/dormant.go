@@ -6,8 +6,6 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/settle/settle/internal/state"
 	"github.com/settle/settle/internal/store"
 	"github.com/settle/settle/internal/store/delivery"
@@ -49,8 +47,7 @@ func (q *Queue) NoteWatches(ctx context.Context, prefixes []string) error {
 
 // HasDormant reports whether a key under the prefix has gone without a rebuild, of which its watchers have not heard.
 func (q *Queue) HasDormant(ctx context.Context, prefix string) (bool, error) {
-	first := &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + store.Separator, Count: 1}
-	found, err := q.store.Redis().ZRangeByLex(ctx, q.keys.dormant(), first).Result()
+	found, err := q.store.Redis().ZRangeByLex(ctx, q.keys.dormant(), oneUnder(prefix, 0)).Result()
 	return len(found) > 0, err
 }
 

@@ -38,6 +38,11 @@ func (q *Queue) SampleKeys(ctx context.Context, total, stretches, from, to int) 
 	return keys, err
 }
 
+// oneUnder selects one key that begins with prefix, after skipping some, from a set that is in order.
+func oneUnder(prefix string, skipped int) *redis.ZRangeBy {
+	return &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + store.Separator, Offset: int64(skipped), Count: 1}
+}
+
 // KeysUnder returns the keys that have a record and begin with one of the prefixes, or reports that they are more than most.
 func (q *Queue) KeysUnder(ctx context.Context, prefixes []string, most int) (keys []string, areAll bool, err error) {
 	const prefixesAtOnce = 50
@@ -45,7 +50,7 @@ func (q *Queue) KeysUnder(ctx context.Context, prefixes []string, most int) (key
 		// To skip keys costs Redis far less than to send them.
 		pipe, beyond := q.store.Redis().Pipeline(), make([]*redis.StringSliceCmd, len(some))
 		for i, prefix := range some {
-			beyond[i] = pipe.ZRangeByLex(ctx, q.keys.index(), &redis.ZRangeBy{Min: "[" + prefix, Max: "(" + prefix + store.Separator, Offset: int64(most), Count: 1})
+			beyond[i] = pipe.ZRangeByLex(ctx, q.keys.index(), oneUnder(prefix, most))
 		}
 		if _, err := pipe.Exec(ctx); err != nil || slices.ContainsFunc(beyond, func(cmd *redis.StringSliceCmd) bool { return len(cmd.Val()) > 0 }) {
 			return nil, false, err
